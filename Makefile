@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+# The driver's CUDA version chooses the CuPy extra; with no driver there is none.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p' | head -n 1)
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+comma := ,
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed-run$(GPU_EXTRA)
+	$(VENV)/bin/perfgate demo
+
+# Tests that time a GPU would disturb each other in parallel.
+test: $(VENV)/.installed-dev$(GPU_EXTRA)
+	$(VENV)/bin/python -m pytest $(if $(GPU_EXTRA),,-n auto --maxprocesses 4)
+
+lint: $(VENV)/.installed-dev$(GPU_EXTRA)
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-run$(GPU_EXTRA): pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable '.$(if $(GPU_EXTRA),[$(GPU_EXTRA)])'
+	touch $@
+
+$(VENV)/.installed-dev$(GPU_EXTRA): pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]'
+	touch $@

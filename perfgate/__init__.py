@@ -1,0 +1,67 @@
+"""A performance gate for kernels. The names in `__all__` are the whole Python interface."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from perfgate.errors import PerfgateError, UsageError
+
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Sequence
+
+    from perfgate.results import Judgement, Result
+
+__all__ = ["PerfgateError", "UsageError", "compare", "judge"]
+__version__ = "0.1.0"
+
+
+def compare(
+    base: str | None = None,
+    head: str | None = None,
+    repo: str | os.PathLike[str] | None = None,
+    *,
+    kernels: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    threshold: float | str | None = None,
+    force: bool = False,
+    exact: bool = False,
+    budget: float | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    gpu: int = 0,
+    arch: str | None = None,
+    strict: bool = False,
+    allow_unmeasured: bool = False,
+) -> Result:
+    """Run the gate, as `perfgate compare` does, and return its result.
+
+    Raises `UsageError` for a bad revision, option or configuration. A failing gate is a result, not an exception.
+    """
+    from perfgate.gate import method
+    from perfgate.gate.options import Options
+
+    options = Options(
+        kernels=(kernels,) if isinstance(kernels, str) else tuple(kernels),
+        cases=(cases,) if isinstance(cases, str) else tuple(cases),
+        threshold=threshold,
+        force=force,
+        exact=exact,
+        budget=budget,
+        timeout=timeout,
+        seed=seed,
+        gpu=gpu,
+        arch=arch,
+        strict=strict,
+        allow_unmeasured=allow_unmeasured,
+    )
+    return method.compare(base, head, repo, options)
+
+
+def judge(
+    base_samples: Sequence[float], head_samples: Sequence[float], threshold: float = 0.01, resolution: float = 0
+) -> Judgement:
+    """Judge two sequences of times by the gate's rule. `resolution` is the clock's step, in the same unit."""
+    from perfgate.stats import rule
+
+    return rule.judge(base_samples, head_samples, threshold, resolution)

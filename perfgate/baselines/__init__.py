@@ -1,0 +1,1 @@
+"""What a repository stores about its kernels under baselines/."""

@@ -1,0 +1,21 @@
+"""The few exceptions. Each message is one line: the file, the cause and the next step."""
+
+
+class PerfgateError(Exception):
+    """perfgate could not finish (exit 3)."""
+
+
+class UsageError(PerfgateError, ValueError):
+    """A bad command, revision or configuration (exit 2)."""
+
+
+class UnmeasurableError(PerfgateError):
+    """A kernel cannot be measured here: no GPU, compiler or memory, or nothing to compare."""
+
+
+class BuildError(PerfgateError):
+    """The compiler refused a kernel."""
+
+    def __init__(self, message: str, log: str = "", file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.log, self.file, self.line = log, file, line

@@ -1,0 +1,1 @@
+"""The method, from two revisions to a result."""

@@ -1,0 +1,120 @@
+"""The result record. Every report is drawn from it, and its fields are the JSON format."""
+
+from typing import Literal
+
+import msgspec
+
+Side = Literal["base", "head"]
+Clock = Literal["device", "call", "wall"]
+Verdict = Literal[
+    "broken",
+    "wrong",
+    "slower",
+    "unmeasured",
+    "inconclusive",
+    "fixed",
+    "faster",
+    "new",
+    "removed",
+    "same",
+    "skipped",
+    "identical",
+]
+Values = dict[str, bool | int | float]
+
+SCHEMA = 1
+PASSED, FAILED, MISUSED, UNKNOWN, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    code: str
+    text: str
+    file: str | None = None
+    line: int | None = None
+    detail: str | None = None
+    """Several lines of a compiler's or a kernel's output."""
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    """`change` is head's time over base's, minus one. `interval` is None when the samples are too few for one."""
+
+    verdict: Verdict
+    change: float
+    interval: tuple[float, float] | None
+    p: float
+    threshold: float
+    slow_calls: bool = False
+    """The verdict rests on the share of slow calls, and `change` compares means."""
+
+
+class Times(msgspec.Struct, frozen=True):
+    median_ns: float
+    samples_ns: tuple[int, ...] = ()
+
+
+class Reading(msgspec.Struct, frozen=True):
+    """What one clock saw."""
+
+    clock: Clock
+    verdict: Verdict
+    change: float
+    interval: tuple[float, float] | None
+    p: float
+    threshold: float
+    base_median_ns: float
+    head_median_ns: float
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True):
+    kernel: str
+    case: str | None = None
+    """None when the verdict covers the whole kernel."""
+    verdict: Verdict
+    accepted: str | None = None
+    """The reason given to `perfgate accept`, when it applies to this row."""
+    exit_code: int = PASSED
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    p: float | None = None
+    threshold: float | None = None
+    clock: Clock | None = None
+    base: Times | None = None
+    head: Times | None = None
+    clocks: tuple[Reading, ...] = ()
+    values: Values = {}
+    pin: str | None = None
+    """Set on a row that races a baseline's pinned commit, in place of base, against head."""
+    file: str | None = None
+    notes: tuple[Note, ...] = ()
+
+
+class Revision(msgspec.Struct, frozen=True):
+    commit: str
+    name: str = ""
+    dirty: bool = False
+    """The working tree was measured, and it differs from `commit`."""
+
+
+class Machine(msgspec.Struct, frozen=True):
+    name: str
+    cpu: str = ""
+    gpu: str | None = None
+    arch: str | None = None
+    driver: str | None = None
+    gpu_clock: Literal["cupti", "events"] | None = None
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    passed: bool
+    exit_code: int
+    summary: str
+    """One sentence saying why it passed or failed."""
+    base: Revision
+    head: Revision
+    machine: Machine
+    seed: int = 0
+    seconds: float = 0.0
+    rows: tuple[Row, ...]
+    """Worst first."""
+    notes: tuple[Note, ...] = ()
