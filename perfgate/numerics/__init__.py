@@ -1,0 +1,1 @@
+"""Arrays to a mismatch. No input or output."""

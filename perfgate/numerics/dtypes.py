@@ -1,0 +1,38 @@
+"""Element types by name, and the bytes that mark an output as not yet written."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def by_name(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  Teaches NumPy the name. Slow to import, and rarely needed.
+    return np.dtype(name)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name
+
+
+def bits(array: Array) -> Array:
+    return array.view(f"u{array.dtype.itemsize}")
+
+
+def poison_byte(dtype: np.dtype[Any]) -> int:
+    """All ones is a NaN that arithmetic does not produce. As an integer it is -1, which kernels do produce."""
+    return 0xFF if is_float(dtype) else 0xA5
+
+
+def poisoned(array: Array) -> NDArray[np.bool_]:
+    pattern = int.from_bytes(bytes([poison_byte(array.dtype)]) * array.dtype.itemsize)
+    mask: NDArray[np.bool_] = bits(array) == pattern
+    return mask
+
+
+def poison_is_telling(dtype: np.dtype[Any]) -> bool:
+    """Whether poison can be told from a result. In a narrow integer it is just another value."""
+    return is_float(dtype) or dtype.itemsize >= 4 or dtype.kind == "b"

@@ -1,0 +1,81 @@
+"""Compare an output with the expected one, and say how it differs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfgate.numerics.dtypes import Array, bits, is_float, poison_is_telling, poisoned
+from perfgate.numerics.tolerance import Tolerance
+
+_CHUNK = 1 << 16  # Keeps the temporaries in cache, whatever the output's size.
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    count: int
+    total: int
+    unwritten: int
+    first: tuple[int, ...]
+    got: str
+    expected: str
+    worst: float
+    """The largest error among the bad values that were written; infinite for a stray NaN or infinity."""
+    tolerance: Tolerance
+
+    def describe(self, name: str, against: str) -> str:
+        where = f"{name}[{', '.join(map(str, self.first))}]"
+        share = f"{self.count:,} of {self.total:,} values"
+        if self.unwritten == self.count:
+            return f"{name}: {share} never written; first {where}, expected {self.expected}"
+        unwritten = f" ({self.unwritten:,} never written)" if self.unwritten else ""
+        allowed = f" (rtol {self.tolerance.rtol:.3g}, atol {self.tolerance.atol:.3g})" if any(self.tolerance) else ""
+        return (
+            f"{name}: {share} differ from {against}{unwritten}; worst error {self.worst:.3g}{allowed}; "
+            f"first {where} is {self.got}, expected {self.expected}"
+        )
+
+
+def compare(got: Array, expected: Array, tolerance: Tolerance) -> Mismatch | None:
+    """NaN matches only NaN. Where `expected` still holds poison it says nothing, and any value passes."""
+    actual, wanted = got.reshape(-1), expected.reshape(-1)
+    count = unwritten = 0
+    first: int | None = None
+    worst = 0.0
+    for start in range(0, wanted.size, _CHUNK):
+        left, right = actual[start : start + _CHUNK], wanted[start : start + _CHUNK]
+        if np.array_equal(bits(left), bits(right)):
+            continue
+        bad, error = _errors(left, right, tolerance)
+        blank = poisoned(left) & ~poisoned(right)
+        bad |= blank
+        if poison_is_telling(wanted.dtype):
+            bad &= ~poisoned(right)
+        if bad.any():
+            first = start + int(np.argmax(bad)) if first is None else first
+            count += int(bad.sum())
+            unwritten += int(blank.sum())
+            worst = max(worst, float(error[bad & ~blank].max(initial=0)))
+    if first is None:
+        return None
+    index = tuple(int(axis) for axis in np.unravel_index(first, expected.shape))
+    return Mismatch(count, wanted.size, unwritten, index, _show(actual, first), _show(wanted, first), worst, tolerance)
+
+
+def _errors(got: Array, expected: Array, tolerance: Tolerance) -> tuple[NDArray[np.bool_], Array]:
+    if not is_float(expected.dtype):
+        # Subtracting the smaller from the larger as unsigned is exact even for 64-bit values.
+        error = bits(np.maximum(got, expected)) - bits(np.minimum(got, expected))
+        return bits(got) != bits(expected), error
+    with np.errstate(all="ignore"):
+        left, right = got.astype(np.float64), expected.astype(np.float64)
+        error = np.abs(left - right)
+        close = (error <= tolerance.atol + tolerance.rtol * np.abs(right)) & np.isfinite(right)
+    good = close | (left == right) | (np.isnan(left) & np.isnan(right))
+    return ~good, np.where(np.isnan(error), np.inf, error)
+
+
+def _show(flat: Array, index: int) -> str:
+    if poison_is_telling(flat.dtype) and poisoned(flat[index : index + 1])[0]:
+        return "unwritten"
+    return str(flat[index])

@@ -1,0 +1,52 @@
+"""How far an output may lie from the expected one: |error| <= atol + rtol * |expected|."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfgate.numerics.dtypes import Array
+
+# Per type: the default rtol, and a floor for atol that forgives flushing subnormals to zero.
+_DEFAULTS = {
+    "float64": (1e-9, 2.3e-308),
+    "float32": (1e-4, 1.2e-38),
+    "float16": (5e-3, 1.2e-7),
+    "bfloat16": (3e-2, 1.2e-38),
+}
+_SCALE_SAMPLE = 1 << 16
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+
+
+EXACT = Tolerance(0.0, 0.0)
+
+
+def strictest(declared: Iterable[tuple[float | None, float | None]], dtype: np.dtype[Any], scale: float) -> Tolerance:
+    """The tightest of several (rtol, atol) settings. An unset atol is rtol of the output's typical magnitude."""
+    if dtype.name not in _DEFAULTS:
+        return EXACT
+    default, floor = _DEFAULTS[dtype.name]
+    resolved = []
+    for rtol, atol in declared:
+        relative = default if rtol is None else rtol
+        resolved.append(Tolerance(relative, max(relative * scale, floor) if atol is None else atol))
+    return Tolerance(min(each.rtol for each in resolved), min(each.atol for each in resolved))
+
+
+def scale_of(array: Array) -> float:
+    """The typical magnitude of the finite, non-zero values; 0 if there are none."""
+    flat = array.reshape(-1)
+    sample = flat
+    if flat.size > _SCALE_SAMPLE:  # Random picks: a stride could land on one column of a matrix.
+        sample = flat[np.random.default_rng(0).integers(flat.size, size=_SCALE_SAMPLE)]
+    with np.errstate(all="ignore"):
+        sizes = np.abs(sample.astype(np.float64))
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        if sizes.size == 0:
+            return 0.0
+        # A few huge values, such as a mask's -1e30, must not excuse errors in all the others.
+        return float(np.minimum(sizes, 1000 * np.median(sizes)).mean())

@@ -1,0 +1,1 @@
+"""Samples to a verdict. No input or output."""

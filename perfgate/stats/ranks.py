@@ -1,0 +1,33 @@
+"""The Hodges-Lehmann shift between two samples, with the interval that matches the Mann-Whitney test."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float64]
+
+
+def shift(base: Samples, head: Samples, alpha: float) -> tuple[float, tuple[float, float] | None]:
+    """The median of all head-minus-base differences and its two-sided interval, if the samples allow one."""
+    base, head = np.sort(base), np.sort(head)
+    pairs = base.size * head.size
+    estimate = (_difference(base, head, (pairs - 1) // 2) + _difference(base, head, pairs // 2)) / 2
+    spread = math.sqrt(pairs * (base.size + head.size + 1) / 12)
+    outside = math.floor(pairs / 2 + NormalDist().inv_cdf(alpha / 2) * spread)
+    if outside < 1:
+        return estimate, None
+    return estimate, (_difference(base, head, outside - 1), _difference(base, head, pairs - outside))
+
+
+def _difference(base: Samples, head: Samples, rank: int) -> float:
+    """The difference of that rank. Bisecting on its value avoids building all the pairs."""
+    low, high = float(head[0] - base[-1]), float(head[-1] - base[0])
+    while high - low > 1e-11:
+        middle = (low + high) / 2
+        if np.searchsorted(head, base + middle, side="right").sum() > rank:
+            high = middle
+        else:
+            low = middle
+    return round(high, 10) + 0.0

@@ -1,0 +1,90 @@
+"""The decision rule: a minimum effect, an interval that clears it, and a Mann-Whitney test that agrees."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import mannwhitneyu
+
+from perfgate.errors import UsageError
+from perfgate.results import Judgement, Verdict
+from perfgate.stats import ranks, slow_calls
+from perfgate.stats.ranks import Samples
+
+ALPHA = 0.05
+SINGLE_LOOK_ALPHA = 0.01
+
+
+def alpha_for(look: int, rows: int) -> float:
+    """The error rate allowed at one look (counted from 1). Summed over every look at every row it stays below ALPHA."""
+    return ALPHA / (rows * look * (look + 1))
+
+
+def judge(
+    base_samples: ArrayLike,
+    head_samples: ArrayLike,
+    threshold: float,
+    resolution: float = 0,
+    *,
+    least: float = 0,
+    alpha: float = SINGLE_LOOK_ALPHA,
+) -> Judgement:
+    """`least` is the smallest difference worth a verdict, in the samples' unit."""
+    if not 0 < threshold < math.inf:
+        raise UsageError(f"threshold must be a positive fraction, such as 0.01, not {threshold!r}")
+    if not 0 <= resolution < math.inf:
+        raise UsageError(f"resolution must be zero or a positive time, not {resolution!r}")
+    base, head = _times(base_samples, "base", resolution), _times(head_samples, "head", resolution)
+    threshold = max(threshold, max(2 * resolution, least) / float(np.median(base)))
+
+    shift, bounds = ranks.shift(np.log(base), np.log(head), alpha)
+    p = float(mannwhitneyu(head, base, method="asymptotic").pvalue)
+    p = 1.0 if math.isnan(p) else p  # Some SciPy versions answer NaN when every sample is the same.
+    verdict = _by_ranks(shift, bounds, threshold, significant=p < alpha)
+
+    tails: tuple[tuple[Verdict, int, Samples, Samples], ...] = (("slower", 1, base, head), ("faster", -1, head, base))
+    for direction, sign, first, second in tails:
+        if verdict in ("slower", direction):
+            break
+        extra = slow_calls.excess(first, second, alpha)
+        if extra is None or extra.change < math.log1p(threshold):
+            continue
+        if 2 * extra.p < alpha:
+            low, high = sorted(math.expm1(sign * bound) for bound in extra.interval)
+            return Judgement(direction, math.expm1(sign * extra.change), (low, high), 2 * extra.p, threshold, True)
+        if direction == "slower" and extra.share >= 0.035 and extra.p < 0.25:
+            verdict = "inconclusive"  # Too many slow calls to pass, too few to prove.
+
+    interval = None if bounds is None else (math.expm1(bounds[0]), math.expm1(bounds[1]))
+    return Judgement(verdict, math.expm1(shift), interval, p, threshold)
+
+
+def _by_ranks(shift: float, bounds: tuple[float, float] | None, threshold: float, significant: bool) -> Verdict:
+    """Works on log ratios, so that `faster` mirrors `slower` exactly."""
+    if bounds is None:
+        return "inconclusive"
+    half, whole, wide = (math.log1p(factor * threshold) for factor in (0.5, 1, 1.5))
+    low, high = bounds
+    if significant and shift >= whole and low > half:
+        return "slower"
+    if significant and shift <= -whole and high < -half:
+        return "faster"
+    if abs(shift) < whole and -wide < low and high < wide:
+        return "same"
+    return "inconclusive"
+
+
+def _times(samples: ArrayLike, side: str, resolution: float) -> Samples:
+    try:
+        times = np.asarray(samples, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{side} samples must be a sequence of numbers: {error}") from None
+    if times.ndim != 1 or times.size == 0:
+        raise UsageError(f"{side} samples must be a flat sequence of at least one time")
+    # A call shorter than the clock's step reads as zero.
+    times = np.where(times == 0, resolution / 2, times)
+    valid = np.isfinite(times) & (times > 0)
+    if not valid.all():
+        index = int(np.argmin(valid))
+        raise UsageError(f"{side} sample {index} is {times[index]}; times must be positive and finite")
+    return times
