@@ -1,0 +1,1 @@
+"""What a kernel declares: kernel.toml, repository settings, signatures and expressions."""

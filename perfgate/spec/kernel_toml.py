@@ -1,0 +1,230 @@
+"""Reads kernel.toml, and refuses early whatever can be known to be wrong without a compiler."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Collection
+from typing import cast, get_args
+
+from perfgate.errors import UsageError
+from perfgate.spec import expressions
+from perfgate.spec.documents import Table, suggest
+from perfgate.spec.model import DTYPE_SIZES, Buffer, Case, Init, Kind, Launch, Role, Spec
+
+MAX_CASES = 200
+MAX_BUFFERS = 64
+MAX_DIMENSIONS = 8
+ARCH = re.compile(r"sm_\d{2,3}[af]?")
+SOURCE_SUFFIXES = (".cu", ".c", ".cpp", ".cc", ".cxx")
+
+_KEYS = (
+    *("source", "entry", "flags", "include", "reference", "memory", "flops", "bytes"),
+    *("rtol", "atol", "threshold", "requires", "archs", "launch", "buffers", "cases", "checks"),
+)
+_INITS = {
+    "uniform": "uniform(a, b)",
+    "normal": "normal(mean, sd)",
+    "integers": "integers(a, b)",
+    "zeros": "zeros",
+    "full": "full(x)",
+}
+_DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64", "int": "int32"}
+_ENTRY = re.compile(r"[A-Za-z_]\w*(::[A-Za-z_]\w*)*(<[\w\s,:<>*+-]*>)?")
+
+
+def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Callable[[str], bool]) -> Spec:
+    """`neighbours` are the names of the folder's files; `exists` takes a path from the repository's root."""
+    table = Table.parse(data, posixpath.join(folder, "kernel.toml"))
+    table.allow(_KEYS)
+
+    def existing(key: str, name: str) -> str:
+        name = _relative(table, key, name)
+        if not exists(posixpath.normpath(posixpath.join(folder, name))):
+            advice = suggest(name, neighbours) or "paths are relative to kernel.toml, and git must not ignore the file"
+            raise table.error(key, f"there is no file {name!r}; {advice}")
+        return name
+
+    sources = tuple(existing("source", name) for name in table.texts("source") or _only_source(table, neighbours))
+    reference = table.text("reference") or _only_reference(table, neighbours)
+    kind = _kind(table, sources)
+    on_host = table.text("memory", ("device", "host")) == "host" or kind == "cpu"
+    if kind == "global" and on_host:
+        raise table.error("memory", "a __global__ kernel takes device pointers; remove this key")
+    spec = Spec(
+        folder=folder,
+        kind=kind,
+        sources=sources,
+        entry=_entry(table),
+        flags=_flags(table),
+        include=tuple(_relative(table, "include", name) for name in table.texts("include")),
+        reference=existing("reference", reference) if reference else None,
+        memory="host" if on_host else "device",
+        launch=_launch(table.table("launch")) if kind == "global" else None,
+        buffers=_buffers(table),
+        cases=_cases(table),
+        rtol=table.number("rtol", zero=True),
+        atol=table.number("atol", zero=True),
+        threshold=table.fraction("threshold"),
+        requires=_optional(table, "requires"),
+        archs=_archs(table),
+    )
+    _try_cases(spec, [each for key in ("flops", "bytes") if (each := _optional(table, key))])
+    return spec
+
+
+def _relative(table: Table, key: str, name: str) -> str:
+    if re.search(r'["\x00-\x1f]', name):
+        raise table.error(key, f"{name!r} has a character that no #include can hold; rename it, and write / for \\")
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def _only_source(table: Table, neighbours: Collection[str]) -> list[str]:
+    found = sorted(name for name in neighbours if name.endswith(SOURCE_SUFFIXES))
+    if len(found) != 1:
+        held = f"several sources ({', '.join(found)})" if found else "no .cu, .c or .cpp file"
+        raise table.error("source", f'the folder holds {held}; name the kernel\'s with source = "..."')
+    return found
+
+
+def _only_reference(table: Table, neighbours: Collection[str]) -> str | None:
+    found = sorted(name for name in neighbours if name.endswith("_ref.py"))
+    if len(found) > 1:
+        raise table.error("reference", f'the folder holds {", ".join(found)}; choose with reference = "..."')
+    return found[0] if found else None
+
+
+def _kind(table: Table, sources: tuple[str, ...]) -> Kind:
+    for name in sources:
+        if not name.endswith(SOURCE_SUFFIXES):
+            raise table.error("source", f"cannot build {name!r}; list only {', '.join(SOURCE_SUFFIXES)} files")
+    cuda = any(name.endswith(".cu") for name in sources)
+    if "launch" not in table.data:
+        return "launcher" if cuda else "cpu"
+    if not cuda or len(sources) > 1:
+        raise table.error("launch", "launching a __global__ kernel needs exactly one .cu source; #include the others")
+    return "global"
+
+
+def _entry(table: Table) -> str:
+    entry = (table.text("entry") or "solve").strip()
+    if len(entry) > expressions.MAX_LENGTH or not _ENTRY.fullmatch(entry):
+        raise table.error("entry", f'{entry!r:.60} is not a function\'s name; write it like "solve" or "ns::scan<256>"')
+    return entry
+
+
+def _flags(table: Table) -> tuple[str, ...]:
+    flags = table.texts("flags")
+    if not isinstance(table.data.get("flags"), str):
+        return flags
+    try:
+        return tuple(shlex.split(flags[0]))
+    except ValueError as error:
+        raise table.error("flags", f'{error}; write a list, such as ["-O2", "-DN=4"]') from None
+
+
+def _archs(table: Table) -> tuple[str, ...]:
+    for name in table.texts("archs"):
+        if not ARCH.fullmatch(name):
+            raise table.error("archs", f'{name!r:.60} is not an architecture; write it like "sm_90"')
+    return table.texts("archs")
+
+
+def _optional(table: Table, key: str) -> expressions.Expression | None:
+    return expressions.parse(table.data[key], table.where(key)) if key in table.data else None
+
+
+def _sizes(table: Table, key: str, most: int, example: str) -> tuple[expressions.Expression, ...]:
+    if key not in table.data:
+        raise table.error(key, f'missing; add it, such as {key} = "{example}"')
+    sizes = expressions.parse_list(table.data[key], table.where(key))
+    if not 1 <= len(sizes) <= most:
+        raise table.error(key, f"has {len(sizes)} dimensions; give 1 to {most}")
+    return sizes
+
+
+def _launch(table: Table) -> Launch:
+    table.allow(("grid", "block", "shared"))
+    shared = expressions.parse(table.data.get("shared", 0), table.where("shared"))
+    return Launch(_sizes(table, "grid", 3, "cdiv(N, 256)"), _sizes(table, "block", 3, "256"), shared)
+
+
+def _buffers(root: Table) -> dict[str, Buffer]:
+    table = root.table("buffers")
+    if not table.data:
+        raise root.error("buffers", 'missing; give each pointer a shape under [buffers], such as A = "M, K"')
+    if len(table.data) > MAX_BUFFERS:
+        raise root.error("buffers", f"there are {len(table.data)} buffers; the limit is {MAX_BUFFERS}")
+    return {
+        name: _buffer(table.table(name))
+        if isinstance(value, dict)
+        else Buffer(_sizes(table, name, MAX_DIMENSIONS, "N"))
+        for name, value in table.data.items()
+    }
+
+
+def _buffer(table: Table) -> Buffer:
+    table.allow(("shape", "dtype", "role", "init"))
+    dtype = table.text("dtype", (*DTYPE_SIZES, *_DTYPE_ALIASES))
+    return Buffer(
+        shape=_sizes(table, "shape", MAX_DIMENSIONS, "M, K"),
+        dtype=_DTYPE_ALIASES.get(dtype or "", dtype),
+        role=cast("Role | None", table.text("role", get_args(Role))),
+        init=_init(table) if "init" in table.data else None,
+    )
+
+
+def _init(table: Table) -> Init:
+    kind, arguments = expressions.parse_call(table.data["init"], table.where("init"))
+    if kind not in _INITS:
+        raise table.error(
+            "init", f"{kind!r} is not known; {suggest(kind, _INITS) or 'use ' + ', '.join(_INITS.values())}"
+        )
+    form = _INITS[kind]
+    if len(arguments) != form.count("(") + form.count(","):
+        raise table.error("init", f"wrong number of arguments; write {form}")
+    return Init(kind, arguments)
+
+
+def _cases(root: Table) -> tuple[Case, ...]:
+    timed, checked = root.table("cases"), root.table("checks")
+    if not timed.data:
+        raise root.error("cases", "nothing to time; add a size under [cases], such as large = { N = 1000000 }")
+    if (count := len(timed.data) + len(checked.data)) > MAX_CASES:
+        raise root.error("cases", f"there are {count} cases and checks; the limit is {MAX_CASES}")
+    for name in timed.data.keys() & checked.data.keys():
+        raise checked.error(name, "a case has the same name; rename one of them")
+    cases = []
+    for section in (timed, checked):
+        for name, content in section.data.items():
+            if not isinstance(content, dict):
+                raise section.error(name, f"a case is a table of values; write large = {{ {name} = {content!r:.40} }}")
+            table = section.table(name)
+            values = {key: expressions.parse(value, table.where(key)).value({}) for key, value in content.items()}
+            # 1e6 is how people write a million.
+            values |= {key: int(value) for key, value in values.items() if isinstance(value, float) and _whole(value)}
+            cases.append(Case(name, values, section is timed))
+    return tuple(cases)
+
+
+def _whole(value: float) -> bool:
+    return value.is_integer() and abs(value) < 2**53
+
+
+def _try_cases(spec: Spec, others: list[expressions.Expression]) -> None:
+    for case in spec.cases:
+        try:
+            for buffer in spec.buffers.values():
+                for size in buffer.shape:
+                    size.count(case.values)
+                for argument in buffer.init.arguments if buffer.init else ():
+                    argument.value(case.values)
+            if spec.launch:
+                for size in (*spec.launch.grid, *spec.launch.block):
+                    size.count(case.values)
+                spec.launch.shared.count(case.values, least=0)
+            for expression in others:
+                expression.value(case.values)
+            if spec.requires and not spec.supports(case.values):
+                raise UsageError(f"{spec.requires.where}: {spec.requires.text!r} is false; change it or the case")
+        except UsageError as error:
+            raise UsageError(f"{error} (case {case.name!r})") from None

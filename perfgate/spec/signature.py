@@ -1,0 +1,71 @@
+"""An entry's parameters as the compiler sees them, joined with what kernel.toml says of each."""
+
+from typing import Literal
+
+import msgspec
+
+from perfgate.errors import UsageError
+from perfgate.spec.documents import suggest
+from perfgate.spec.model import DTYPE_SIZES, Role, Spec
+
+
+class Parameter(msgspec.Struct, frozen=True):
+    name: str
+    form: Literal["pointer", "scalar", "stream", "unsupported"]
+    dtype: str | None
+    """None for a pointer to void, a vector type or a struct."""
+    const: bool
+    written: str
+
+
+class Signature(msgspec.Struct, frozen=True):
+    parameters: tuple[Parameter, ...]
+    returns: Literal["status", "bool", "value"]
+    """A void entry counts as returning status 0."""
+
+    def of_form(self, form: str) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.form == form]
+
+
+def element_types(spec: Spec, signature: Signature) -> dict[str, tuple[str, Role]]:
+    """Each buffer's dtype and role. Raises if kernel.toml and the signature do not fit together."""
+    pointers = {parameter.name: parameter for parameter in signature.of_form("pointer")}
+    for parameter in signature.of_form("unsupported"):
+        raise UsageError(
+            f"{spec.file}: cannot pass {parameter.name!r} ({parameter.written}) to {spec.entry}(); "
+            "wrap it in an entry that takes only pointers to data, numbers and a stream"
+        )
+    if signature.returns == "value":
+        raise UsageError(
+            f"{spec.file}: {spec.entry}() returns a value, which would go unchecked; "
+            "wrap it in an entry that stores the value through a pointer"
+        )
+    for name in spec.buffers:
+        if name not in pointers:
+            advice = suggest(name, pointers) or f"its pointers are {', '.join(pointers) or 'none'}"
+            raise UsageError(f"{spec.file}: buffers.{name}: {spec.entry}() has no such pointer; {advice}")
+    for case in spec.cases:
+        for parameter in signature.of_form("scalar"):
+            if parameter.name not in case.values:
+                near = suggest(parameter.name, case.values)
+                advice = f"check the spelling of {near.split()[-1][:-1]}" if near else "add it to the case"
+                raise UsageError(f"{spec.file}: case {case.name!r} does not set argument {parameter.name!r}; {advice}")
+    types = {name: _element_type(spec, parameter) for name, parameter in pointers.items()}
+    if not any(role in ("out", "inout") for _, role in types.values()):
+        raise UsageError(f'{spec.file}: {spec.entry}() has no output to check; give a buffer role = "out"')
+    return types
+
+
+def _element_type(spec: Spec, parameter: Parameter) -> tuple[str, Role]:
+    where = f"{spec.file}: buffers.{parameter.name}"
+    if (buffer := spec.buffers.get(parameter.name)) is None:
+        raise UsageError(f'{where}: missing; give this pointer a shape, such as {parameter.name} = "N"')
+    dtype = buffer.dtype or parameter.dtype
+    if dtype is None:
+        raise UsageError(f'{where}: {parameter.written} has no element type; add one, such as dtype = "float32"')
+    # Raw bytes, or an integer of the same width, may carry any type.
+    if parameter.dtype not in (None, dtype, "int8", "uint8") and not (
+        "int" in parameter.dtype and DTYPE_SIZES[parameter.dtype] == DTYPE_SIZES[dtype]
+    ):
+        raise UsageError(f"{where}: dtype is {dtype}, but the signature says {parameter.dtype}; remove dtype")
+    return dtype, buffer.role or ("in" if parameter.const else "out")

@@ -1,0 +1,129 @@
+"""One case, fully evaluated: the buffers that both sides share, and how each side is called."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from perfgate.errors import UsageError
+from perfgate.results import Side, Values
+from perfgate.spec.model import DTYPE_SIZES, Role, Spec
+from perfgate.spec.signature import Parameter, Signature, element_types
+
+_LARGEST = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4028235e38, "float64": math.inf}
+
+
+class BufferPlan(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    role: Role
+    init: str | None
+    """None for a buffer that starts poisoned."""
+    arguments: tuple[int | float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * DTYPE_SIZES[self.dtype]
+
+    @property
+    def is_output(self) -> bool:
+        return self.role in ("out", "inout")
+
+
+class Argument(msgspec.Struct, frozen=True):
+    """A buffer by name, or a scalar."""
+
+    buffer: str | None = None
+    dtype: str = "uint64"
+    value: bool | int | float = 0
+
+
+class Call(msgspec.Struct, frozen=True):
+    arguments: tuple[Argument, ...]
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    shared: int = 0
+
+
+class Workload(msgspec.Struct, frozen=True):
+    values: Values
+    buffers: tuple[BufferPlan, ...]
+    memory: Literal["host", "device"]
+    calls: dict[Side, Call]
+    reference: str | None
+    """Its path on disk."""
+    tolerances: tuple[tuple[float | None, float | None], ...]
+    """Each side's rtol and atol. The strictest applies."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers)
+
+
+def plan_buffer(spec: Spec, signature: Signature, name: str, values: Values) -> BufferPlan:
+    dtype, role = element_types(spec, signature)[name]
+    buffer = spec.buffers[name]
+    shape = tuple(size.count(values) for size in buffer.shape)
+    if buffer.init:
+        arguments = tuple(argument.value(values) + 0 for argument in buffer.init.arguments)
+        _check_init(f"{spec.file}: buffers.{name}.init", buffer.init.kind, arguments, dtype)
+        return BufferPlan(name, dtype, shape, role, buffer.init.kind, arguments)
+    if role in ("out", "scratch"):
+        return BufferPlan(name, dtype, shape, role, None)
+    if dtype in _LARGEST:
+        return BufferPlan(name, dtype, shape, role, "uniform", (-1, 1))
+    return BufferPlan(name, dtype, shape, role, "integers", (0, 2 if dtype == "bool" else 100))
+
+
+def plan_call(spec: Spec, signature: Signature, values: Values, buffers: Mapping[str, str]) -> Call:
+    """`buffers` maps this side's pointer names to the workload's buffer names."""
+    arguments = []
+    for parameter in signature.parameters:
+        if parameter.form == "pointer":
+            arguments.append(Argument(buffer=buffers[parameter.name]))
+        else:  # A stream is passed as null: the default stream.
+            arguments.append(_scalar(spec, parameter, values) if parameter.form == "scalar" else Argument())
+    if spec.launch is None:
+        return Call(tuple(arguments))
+    grid, block = (tuple(size.count(values) for size in sizes) for sizes in (spec.launch.grid, spec.launch.block))
+    if max(*grid, *block, shared := spec.launch.shared.count(values, least=0)) >= 2**31:
+        raise UsageError(f"{spec.file}: launch: grid {grid}, block {block} or shared {shared} is over CUDA's limit")
+    return Call(tuple(arguments), grid, block, shared)
+
+
+def _scalar(spec: Spec, parameter: Parameter, values: Values) -> Argument:
+    if parameter.name not in values:
+        raise UsageError(f"{spec.file}: no value for argument {parameter.name!r}; add it to the case")
+    value, dtype = values[parameter.name], parameter.dtype or ""
+    if not _fits(value, dtype):
+        raise UsageError(f"{spec.file}: {parameter.name} = {value} does not fit its type, {dtype}; change the case")
+    return Argument(dtype=dtype, value=float(value) if dtype in _LARGEST else int(value))
+
+
+def _check_init(where: str, kind: str, arguments: tuple[int | float, ...], dtype: str) -> None:
+    if kind in ("uniform", "normal") and dtype not in _LARGEST:
+        raise UsageError(f"{where}: {kind}() gives fractions, but the buffer holds {dtype}; use integers(a, b)")
+    if kind in ("uniform", "integers") and not arguments[0] < arguments[1]:
+        raise UsageError(f"{where}: the range from {arguments[0]} up to {arguments[1]} is empty; raise its end")
+    if kind == "normal" and arguments[1] < 0:
+        raise UsageError(f"{where}: the standard deviation is negative; make it positive")
+    if kind == "integers":
+        arguments = (arguments[0], arguments[1] - 1)
+        dtype = "int64" if dtype in _LARGEST else dtype
+    for value in arguments:
+        if not _fits(value, dtype):
+            raise UsageError(f"{where}: {value} does not fit the buffer's type, {dtype}; change the value")
+
+
+def _fits(value: int | float, dtype: str) -> bool:
+    if dtype in _LARGEST:
+        return abs(value) <= _LARGEST[dtype]
+    bits = 1 if dtype == "bool" else 8 * DTYPE_SIZES[dtype]
+    low = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
+    return bool(value == int(value) and low <= value < low + 2**bits)
