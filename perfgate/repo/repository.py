@@ -1,0 +1,116 @@
+"""The user's repository: finding it, and turning its commits and working tree into trees."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfgate.errors import UsageError
+from perfgate.repo.command import Git, GitError
+from perfgate.repo.store import Store
+from perfgate.repo.tree import Entry, Part, Tree
+from perfgate.system.scratch import Scratch, open_scratch
+
+_SUBMODULE = "160000"
+
+
+class Repository:
+    def __init__(self, git_dir: Path, work_tree: Path | None, scratch: Scratch) -> None:
+        self.scratch = scratch
+        self._stores: dict[Path, Store] = {}
+        self._trees: dict[str, Tree] = {}
+        self.store = self._store(git_dir, work_tree)
+        self.git = self.store.git
+
+    @property
+    def root(self) -> Path:
+        if self.store.work_tree is None:
+            raise UsageError(f"{self.store.git_dir} has no working tree; name two commits, or run this in a checkout")
+        return self.store.work_tree
+
+    def tree(self, commit: str) -> Tree:
+        if commit not in self._trees:
+            self._trees[commit] = Tree(self.scratch)
+            self._add(self._trees[commit], "", self.store, commit)
+        return self._trees[commit]
+
+    def working_tree(self) -> Tree:
+        """Everything that git does not ignore, as it is on disk now."""
+        tree = Tree(self.scratch)
+        self._add(tree, "", self._store(self.store.git_dir, self.root), None)
+        return tree
+
+    def renames(self, base: Tree, head: Tree) -> dict[str, str]:
+        """Old path to new path, as git sees them."""
+        moved = {}
+        for path, new in head.parts.items():
+            old = base.parts.get(path)
+            if old and old.store is new.store and old.tree != new.tree:
+                options = ("-r", "-z", "-M", "-l0", "--diff-filter=R", "--name-status")
+                fields = new.store.objects.fields("diff-tree", *options, old.tree, new.tree)
+                for before, after in zip(fields[1::3], fields[2::3], strict=True):
+                    moved[posixpath.join(path, before)] = posixpath.join(path, after)
+        return moved
+
+    def close(self) -> None:
+        for store in self._stores.values():
+            store.close()
+
+    def _store(self, git_dir: Path, work_tree: Path | None) -> Store:
+        if git_dir not in self._stores:
+            self._stores[git_dir] = Store(git_dir, work_tree, self.scratch)
+        return self._stores[git_dir]
+
+    def _add(self, tree: Tree, prefix: str, store: Store, commit: str | None) -> None:
+        """Adds a commit's files, or with None the working tree's, and then its submodules'."""
+        top = store.git.text("rev-parse", f"{commit}^{{tree}}") if commit else store.snapshot()
+        tree.parts[prefix] = Part(store, top)
+        for line in store.objects.fields("ls-tree", "-r", "-z", "--full-tree", top):
+            details, _, relative = line.partition("\t")
+            mode, _, blob = details.split()
+            path = f"{prefix}/{relative}" if prefix else relative
+            if mode != _SUBMODULE:
+                tree.files[path] = Entry(mode, blob, store)
+            elif inner := next((each for each in self._submodule(store, top, relative) if each.commit(blob)), None):
+                self._add(tree, path, inner, blob if commit or inner.work_tree is None else None)
+            else:
+                tree.missing[path] = blob
+
+    def _submodule(self, parent: Store, top: str, path: str) -> Iterator[Store]:
+        """The places where a submodule's commits may be: its checkout, then the parent's store of modules."""
+        if parent.work_tree and (parent.work_tree / path / ".git").exists():
+            checkout = parent.work_tree / path
+            if git_dir := Git(checkout).attempt("rev-parse", "--absolute-git-dir"):
+                yield self._store(Path(git_dir), checkout)
+        listing = parent.objects.attempt("config", "-z", "--blob", f"{top}:.gitmodules", "--get-regexp", r"\.path$")
+        for key, _, value in (item.partition("\n") for item in (listing or "").split("\0")):
+            name = key.removeprefix("submodule.").removesuffix(".path")
+            if value == path and ".." not in name.split("/"):
+                for home in dict.fromkeys((parent.git_dir, parent.common_dir)):
+                    if (home / "modules" / name / "HEAD").exists():
+                        yield self._store(home / "modules" / name, None)
+
+
+@contextmanager
+def open_repository(path: str | os.PathLike[str] | None = None) -> Iterator[Repository]:
+    """Without a path, the repository that git itself would use here."""
+    start = Path.cwd() if path is None else Path(path).absolute()
+    if not start.is_dir():
+        raise UsageError(f"{start} is not a folder; give the path of a git repository")
+    git = Git(start, inherit=path is None)
+    try:
+        git_dir = Path(git.text("rev-parse", "--absolute-git-dir"))
+    except GitError as error:
+        if "not a git repository" in error.reason:
+            raise UsageError(
+                f"{start} is not in a git repository; run perfgate in one, or try: perfgate demo"
+            ) from None
+        raise UsageError(f"{start}: {error.reason}") from None
+    top = git.attempt("rev-parse", "--show-toplevel")
+    with open_scratch() as scratch:
+        repository = Repository(git_dir, Path(top) if top else None, scratch)
+        try:
+            yield repository
+        finally:
+            repository.close()

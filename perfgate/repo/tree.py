@@ -1,0 +1,109 @@
+"""The files of one commit or snapshot, submodules included, readable without a checkout."""
+
+import functools
+import posixpath
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from perfgate.repo.store import Store
+from perfgate.system.scratch import Scratch
+
+SYMLINK = "120000"
+_MAX_LINKS = 40
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+    store: Store
+
+
+class Part(NamedTuple):
+    """The top repository's tree, or a submodule's."""
+
+    store: Store
+    tree: str
+
+
+@dataclass(eq=False)
+class Tree:
+    scratch: Scratch
+    files: dict[str, Entry] = field(default_factory=dict)
+    parts: dict[str, Part] = field(default_factory=dict)
+    """By path; the top repository is ""."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """Submodules whose pinned commit this clone lacks, with that commit."""
+    _root: Path | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return tuple(part.tree for part in self.parts.values())
+
+    def resolve(self, path: str) -> str:
+        """Follows symbolic links as the file system would. The result may be absent, or outside the tree."""
+        done: list[str] = []
+        pending = path.split("/")[::-1]
+        links = 0
+        if path.startswith("/"):
+            return path
+        while pending:
+            name = pending.pop()
+            if name == ".." and done and done[-1] != "..":
+                done.pop()
+            elif name not in ("", "."):
+                entry = self.files.get("/".join([*done, name]))
+                if entry is None or entry.mode != SYMLINK or (links := links + 1) > _MAX_LINKS:
+                    done.append(name)
+                elif (target := entry.store.read(entry.blob).decode(errors="surrogateescape")).startswith("/"):
+                    return posixpath.join(target, *pending[::-1])
+                else:
+                    pending.extend(target.split("/")[::-1])
+        return "/".join(done)
+
+    def read(self, path: str) -> bytes | None:
+        entry = self.files.get(self.resolve(path))
+        return None if entry is None else entry.store.read(entry.blob)
+
+    def blob(self, path: str) -> str | None:
+        entry = self.files.get(self.resolve(path))
+        return None if entry is None else entry.blob
+
+    def may_hold(self, path: str) -> bool:
+        """Whether the file exists, or could exist in a submodule that is not at hand."""
+        return self.blob(path) is not None or self.missing_submodule(path) is not None
+
+    def missing_submodule(self, path: str) -> str | None:
+        path = self.resolve(path)
+        return next((name for name in self.missing if f"{path}/".startswith(f"{name}/")), None)
+
+    def names_in(self, folder: str) -> list[str]:
+        return self._folders.get(folder, [])
+
+    def is_folder(self, path: str) -> bool:
+        return self.resolve(path) in self._folders
+
+    def checkout(self) -> Path:
+        """Writes the tree to scratch space, the first time it is asked."""
+        with self._lock:
+            if self._root is None:
+                root = self.scratch.folder("tree") / "src"
+                for path, part in self.parts.items():
+                    part.store.check_out(part.tree, root / path)
+                self._root = root
+            return self._root
+
+    @functools.cached_property
+    def _folders(self) -> dict[str, list[str]]:
+        folders = defaultdict(list)
+        for path in self.files:
+            folder, _, name = path.rpartition("/")
+            folders[folder].append(name)
+        for folder in list(folders):
+            while folder:
+                folder = folder.rpartition("/")[0]
+                folders.setdefault(folder, [])
+        return dict(folders)

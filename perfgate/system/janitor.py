@@ -1,0 +1,52 @@
+"""Cleans up after a run however it ends, SIGKILL included.
+
+Run as a script, in a session of its own, with a pipe from the run as standard input. When the pipe closes, it kills
+every process that carries the run's mark and removes the scratch folder. Imports only the standard library.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import time
+
+MARK = "PERFGATE_SCRATCH"
+
+
+def kill_marked(variable: str, value: str) -> None:
+    """An environment variable is inherited even by a process that has left its group and session."""
+    needle = b"\0" + os.fsencode(f"{variable}={value}") + b"\0"
+    for _ in range(200):
+        victims = [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and needle in _environment(pid)]
+        if not victims:
+            return
+        for pid in victims:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def remove(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.exists(folder):  # Something made a folder read-only.
+        for parent, folders, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in folders):
+                if not os.path.islink(path):
+                    with contextlib.suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _environment(pid: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            return b"\0" + file.read()
+    except OSError:
+        return b""
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    kill_marked(MARK, sys.argv[1])
+    remove(sys.argv[1])

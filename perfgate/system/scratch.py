@@ -1,0 +1,80 @@
+"""A run's scratch folder, and the environment that ties child processes to it."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfgate.errors import PerfgateError
+from perfgate.system import janitor
+
+# What `git rev-parse --local-env-vars` lists. A hook inherits these, and they would aim any git that a build or a
+# kernel runs at the user's repository.
+GIT_LOCAL_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
+# Tokens, and the files through which a process could steer a CI job.
+_WITHHELD = re.compile(r".*TOKEN.*|GIT_CONFIG_(KEY|VALUE)_\d+|GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)")
+
+
+@dataclass(frozen=True)
+class Scratch:
+    path: Path
+
+    def folder(self, prefix: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=self.path))
+
+    @property
+    def mark(self) -> dict[str, str]:
+        """A process started with this in its environment does not outlive the run."""
+        return {janitor.MARK: str(self.path)}
+
+    def environment(self) -> dict[str, str]:
+        """For compilers and kernels."""
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in GIT_LOCAL_VARIABLES and not _WITHHELD.fullmatch(name)
+        }
+        return {**kept, **self.mark, "TMPDIR": str(self.path)}
+
+
+@contextmanager
+def open_scratch() -> Iterator[Scratch]:
+    try:
+        path = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
+    except OSError as error:
+        raise PerfgateError(f"cannot make a scratch folder: {error}; free some space or set TMPDIR") from None
+    # Leaving the block closes the janitor's pipe and waits for it; so does dying, without the wait.
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", janitor.__file__, path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        cwd="/",
+        env={name: value for name, value in os.environ.items() if name != janitor.MARK},
+        start_new_session=True,
+    ) as sweeper:
+        try:
+            yield Scratch(path)
+        finally:
+            sweeper.communicate()
