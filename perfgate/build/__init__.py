@@ -1,0 +1,1 @@
+"""From a kernel's sources to a binary with a known signature."""

@@ -1,0 +1,97 @@
+"""Every file that a build could read, found by scanning #include lines. It needs no compiler and no checkout.
+
+The scan is cautious: it ignores #if, and follows a name to every folder that has it. Whatever it cannot follow is a
+doubt, and a kernel in doubt is never called identical on this evidence.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from perfgate.repo.tree import Tree
+from perfgate.spec.documents import decode
+from perfgate.spec.model import Spec
+
+_GAP = r"(?:[ \t\f\v]|/\*(?:[^*]|\*(?!/))*\*/)*+"
+_NAME = r'(?:"([^"\n]*)"|<([^>\n]*)>)?'
+_DIRECTIVE = re.compile(rf"(?:^|\*/)[ \t\f\v]*(?:#|%:){_GAP}(?:include_next|include|import|embed)\b{_GAP}{_NAME}", re.M)
+_PROBE = re.compile(rf"__has_(?:include_next|include|embed){_GAP}\({_GAP}{_NAME}")
+_ASSEMBLER = re.compile(r"\.incbin\b|\.include\b")
+_SEARCH_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_FILE_FLAGS = re.compile(r"@|-include|--include|--pre-include|-imacros|-optf|--options-file|-fprofile|-fauto-profile")
+
+_names_by_blob: dict[str, tuple[str, ...] | None] = {}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    files: dict[str, str]
+    """Blob ids, by path from the kernel's folder."""
+    doubt: str | None
+    missing_submodule: str | None
+
+
+def gather(tree: Tree, spec: Spec) -> Evidence:
+    search, doubt = _search_path(tree, spec)
+    files: dict[str, str] = {}
+    missing = None
+    pending = [posixpath.join(spec.folder, source) for source in reversed(spec.sources)]
+    seen = set()
+    while pending:
+        written = pending.pop()
+        # A quoted name is looked up beside the file as it was named, even if that is a link to elsewhere.
+        folder = tree.resolve(posixpath.dirname(written))
+        path = posixpath.join(folder, posixpath.basename(written))
+        if path in seen:
+            continue
+        seen.add(path)
+        if (blob := tree.blob(path)) is None:
+            missing = missing or tree.missing_submodule(path)
+            continue
+        files[posixpath.relpath(f"/{path}", f"/{spec.folder}")] = blob
+        if blob not in _names_by_blob:
+            _names_by_blob[blob] = _included_names(tree.read(path) or b"")
+        if (names := _names_by_blob[blob]) is None:
+            doubt = doubt or f"{path} names a file in a way that only the compiler can follow"
+        pending.extend(posixpath.join(place, name) for name in names or () for place in (folder, *search))
+    if missing:
+        doubt = doubt or f"submodule {missing} is not at hand"
+    return Evidence(files, doubt, missing)
+
+
+def _included_names(data: bytes) -> tuple[str, ...] | None:
+    text = re.sub(r"\\[ \t]*\n", "", decode(data))
+    names = [found[1] or found[2] for pattern in (_DIRECTIVE, _PROBE) for found in pattern.finditer(text)]
+    if _ASSEMBLER.search(text) or not all(names) or any("\N{REPLACEMENT CHARACTER}" in name for name in names):
+        return None
+    return tuple(dict.fromkeys(names))
+
+
+def _search_path(tree: Tree, spec: Spec) -> tuple[list[str], str | None]:
+    folders = [".", *spec.include]
+    doubt = None
+    words = _words(spec.flags)
+    for word in words:
+        if flag := next((flag for flag in _SEARCH_FLAGS if word.startswith(flag)), None):
+            folders.append(word.removeprefix(flag).lstrip("=") or next(words, "."))
+        elif _FILE_FLAGS.match(word) or _names_a_path(tree, spec, word):
+            doubt = f"the flag {word} makes the compiler read files of its own choosing"
+        elif not word.startswith("-"):
+            folders.append(word)  # nvcc takes -Ia,b
+    return [posixpath.join(spec.folder, folder) for folder in folders], doubt
+
+
+def _words(flags: tuple[str, ...]) -> Iterator[str]:
+    """Flags may wrap others: -Xcompiler=-Ia,-Ib."""
+    for flag in flags:
+        unwrapped = re.sub(r"^(-X\w+|--\w+-options)=", "", flag)
+        yield from filter(None, unwrapped.split(","))
+        if " " in unwrapped:
+            yield from unwrapped.split()
+
+
+def _names_a_path(tree: Tree, spec: Spec, word: str) -> bool:
+    parts = (word, word[2:] if word.startswith(("-L", "-B", "-T")) else "", word.partition("=")[2])
+    paths = (posixpath.join(spec.folder, part) for part in parts if part)
+    return any(tree.may_hold(path) or tree.is_folder(path) for path in paths)

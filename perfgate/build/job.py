@@ -1,0 +1,108 @@
+"""What a toolchain is given and what it returns."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.build.compilers import Compiler
+from perfgate.errors import BuildError, UnmeasurableError
+from perfgate.spec.declarations import Declaration
+from perfgate.spec.model import Spec
+from perfgate.system import processes
+from perfgate.system.files import write_atomically
+
+TIME_LIMIT = 600
+_DIAGNOSTIC = re.compile(r"^(.+?)(?::(\d+)(?::\d+)?|\((\d+)\)): (?:fatal |catastrophic )?error[^:\n]*: (.*)", re.M)
+_OTHER_ERROR = re.compile(r"^.*(?:undefined reference|cannot find|fatal|error).*", re.M | re.I)
+_MACHINE_FAULT = re.compile(
+    r"No space left on device|Disk quota exceeded|File size limit exceeded|Killed signal terminated|"
+    r"virtual memory exhausted|out of memory allocating|Unsupported gpu architecture|unsupported GNU version|"
+    r"Failed to preprocess host compiler properties|cannot execute .cc1"
+)
+
+
+@dataclass(frozen=True)
+class Product:
+    binary: bytes
+    symbol: str = "perfgate_call"
+    read: Sequence[str] | None = None
+    """The files that went into it, from the kernel's folder. None if unknown, and then it is not cached."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Compilers run in the kernel's folder on relative paths, so equal code gives equal binaries in any checkout."""
+
+    spec: Spec
+    declaration: Declaration | None
+    """None asks only whether the sources compile."""
+    source: str
+    """The source that defines the entry, or includes its definition."""
+    arch: str
+    folder: Path
+    out: Path
+    stable: Path
+    env: dict[str, str]
+    compiler: Callable[[str], Compiler]
+    log: list[str] = field(default_factory=list)
+
+    @property
+    def entry(self) -> str:
+        """With its namespaces and template arguments."""
+        name, *arguments = self.spec.entry.partition("<")
+        return "".join([self.declaration.name if self.declaration else name, *arguments])
+
+    @property
+    def options(self) -> list[str]:
+        return [*(f"-I{folder}" for folder in self.spec.include), *self.spec.flags]
+
+    def unit(self, source: str, shim: str) -> Path:
+        """A file that includes the source and then the shim.
+
+        nvcc puts a hash of this file's path into symbol names, so the path depends on nothing but the contents.
+        """
+        text = f'#include "{source}"\n'
+        if shim:
+            # As a system header it raises no warnings, whatever the kernel's flags.
+            header = self._keep("perfgate-shim.h", f"#ifndef __CUDACC_RTC__\n#pragma GCC system_header\n#endif\n{shim}")
+            text += f'#include "../{header.parent.name}/{header.name}"\n'
+        return self._keep(f"perfgate-unit{Path(source).suffix}", text)
+
+    def run(self, command: Sequence[str | Path]) -> str:
+        status, output = processes.run([str(part) for part in command], self.folder, self.env, TIME_LIMIT)
+        if status is None:
+            raise BuildError(f"the compiler did not finish in {TIME_LIMIT} s", output)
+        if status != 0:
+            raise self.refusal(output or f"error: the compiler ended with {processes.describe_exit(status)}")
+        self.log.append(output)
+        return output
+
+    def refusal(self, output: str) -> BuildError | UnmeasurableError:
+        if fault := _MACHINE_FAULT.search(output):
+            line = next(line for line in output.splitlines() if fault[0] in line)
+            return UnmeasurableError(f"the compiler cannot work on this machine: {line.strip()}")
+        output = re.sub(r"^In file included from .*perfgate-unit.*\n", "", output, flags=re.M)
+        output = re.sub(rf"{re.escape(str(self.stable))}/\S*/", "", output)
+        if found := _DIAGNOSTIC.search(output):
+            file, line_number = self.spec.path(found[1]), int(found[2] or found[3])
+            if Path(found[1]).name.startswith("perfgate-"):
+                return BuildError(f"cannot call {self.spec.entry}(): {found[4]}; is it overloaded?", output)
+            return BuildError(f"{file}:{line_number}: {found[4]}", output, file, line_number)
+        other = _OTHER_ERROR.search(output)
+        return BuildError((other[0] if other else output.strip().rpartition("\n")[2]).strip(), output)
+
+    def _keep(self, name: str, text: str) -> Path:
+        data = os.fsencode(text)
+        path = self.stable / hashlib.sha256(data).hexdigest()[:24] / name
+        if not path.is_file() or path.read_bytes() != data:
+            write_atomically(path, data)
+        return path
+
+
+def dependencies(depfile: Path) -> list[str]:
+    """Reads the make rule that -MD writes."""
+    rule = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition(": ")[2]
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in re.findall(r"(?:\\ |\S)+", rule)]

@@ -1,0 +1,59 @@
+// Compiled after the kernel's source, so every name here is prefixed to stay clear of its macros.
+// A type's code is kind | size << 8 | flags << 16; shim.py reads it back from the binary.
+struct __half;
+struct __nv_bfloat16;
+struct CUstream_st;
+
+template <unsigned pg_v> struct pg_is { static const unsigned pg_value = pg_v; };
+
+template <class pg_T, bool = __is_enum(pg_T)> struct pg_element : pg_is<'?'> {};
+template <class pg_T> struct pg_element<pg_T, true> : pg_is<(pg_T(-1) < pg_T(0) || sizeof(pg_T) > 1 ? 'i' : 'u') | sizeof(pg_T) << 8> {};
+#define PG_ELEMENT(pg_T, pg_kind, pg_size) template <> struct pg_element<pg_T, false> : pg_is<(pg_kind) | (pg_size) << 8> {};
+#define PG_INTEGER(pg_T) PG_ELEMENT(signed pg_T, 'i', sizeof(pg_T)) PG_ELEMENT(unsigned pg_T, 'u', sizeof(pg_T))
+PG_INTEGER(char) PG_INTEGER(short) PG_INTEGER(int) PG_INTEGER(long) PG_INTEGER(long long)
+PG_ELEMENT(char, char(-1) < 0 ? 'i' : 'u', 1)
+PG_ELEMENT(bool, 'b', 1)
+PG_ELEMENT(float, 'f', 4)
+PG_ELEMENT(double, 'f', 8)
+PG_ELEMENT(__half, 'f', 2)
+PG_ELEMENT(__nv_bfloat16, 'B', 2)
+PG_ELEMENT(void, 'v', 0)
+#if defined(__FLT16_MAX__) && !defined(__CUDACC__) && (defined(__x86_64__) || defined(__clang__) || __GNUC__ >= 13)
+PG_ELEMENT(_Float16, 'f', 2)
+#endif
+
+template <class pg_T> struct pg_pointee : pg_is<pg_element<pg_T>::pg_value | 1 << 16> {};
+template <class pg_T> struct pg_pointee<const pg_T> : pg_is<pg_pointee<pg_T>::pg_value | 2 << 16> {};
+template <class pg_T> struct pg_pointee<volatile pg_T> : pg_pointee<pg_T> {};
+template <class pg_T> struct pg_pointee<const volatile pg_T> : pg_pointee<const pg_T> {};
+template <class pg_T, decltype(sizeof 0) pg_n> struct pg_pointee<pg_T[pg_n]> : pg_pointee<pg_T> {};
+template <class pg_T, decltype(sizeof 0) pg_n> struct pg_pointee<const pg_T[pg_n]> : pg_pointee<const pg_T> {};
+template <class pg_T> struct pg_pointee<pg_T*> : pg_is<'?'> {};
+template <class pg_R, class... pg_A> struct pg_pointee<pg_R(pg_A...)> : pg_is<'?'> {};
+
+template <class pg_T> struct pg_type : pg_element<pg_T> { typedef pg_T pg_stored; };
+template <class pg_T> struct pg_type<pg_T*> : pg_pointee<pg_T> { typedef pg_T* pg_stored; };
+template <class pg_T> struct pg_type<pg_T* __restrict__> : pg_type<pg_T*> {};
+template <class pg_T> struct pg_type<const pg_T> : pg_type<pg_T> {};
+template <class pg_T> struct pg_type<const pg_T&> : pg_type<pg_T> {};
+template <class pg_T> struct pg_type<pg_T&> : pg_is<'?'> { typedef pg_T pg_stored; };
+template <> struct pg_type<CUstream_st*> : pg_is<'s'> { typedef CUstream_st* pg_stored; };
+
+// Position 0 is the return type.
+template <int pg_i, class pg_T, class... pg_A> struct pg_nth : pg_nth<pg_i - 1, pg_A...> {};
+template <class pg_T, class... pg_A> struct pg_nth<0, pg_T, pg_A...> : pg_type<pg_T> {};
+template <int pg_i, class pg_F> struct pg_at;
+template <int pg_i, class pg_R, class... pg_A> struct pg_at<pg_i, pg_R (*)(pg_A...)> : pg_nth<pg_i, pg_R, pg_A...> {
+    static const int pg_count = sizeof...(pg_A);
+};
+#ifdef __cpp_noexcept_function_type
+template <int pg_i, class pg_R, class... pg_A> struct pg_at<pg_i, pg_R (*)(pg_A...) noexcept> : pg_at<pg_i, pg_R (*)(pg_A...)> {};
+#endif
+
+#ifndef __CUDACC_RTC__
+// (call, pg_status()) keeps what the call returns; for void the built-in comma leaves 0.
+struct pg_status { long long pg_value; };
+template <class pg_R> static auto pg_number(pg_R pg_r, int) -> decltype(static_cast<long long>(pg_r)) { return static_cast<long long>(pg_r); }
+template <class pg_R> static long long pg_number(const pg_R&, long) { return 0; }
+template <class pg_R> static pg_status operator,(pg_R pg_r, pg_status) { return pg_status{pg_number(pg_r, 0)}; }
+#endif

@@ -1,0 +1,152 @@
+"""The code compiled along with an entry. It gives every entry one calling convention, and records its types.
+
+The types end up as a marked table in the binary, which is read back without loading or running anything.
+"""
+
+import struct
+from importlib import resources
+from typing import Literal
+
+from perfgate.errors import BuildError
+from perfgate.spec.declarations import Declaration
+from perfgate.spec.signature import Parameter, Signature
+
+_MAGIC = (0x66726570, 0x65746167, 0x9E3779B9, 0x7F4A7C15)
+_POINTER, _CONST = 1 << 16, 2 << 16
+_KINDS = {"i": "int", "u": "uint", "f": "float", "B": "bfloat"}
+_EXPORT = '__attribute__((visibility("default"), used))'
+
+# pg_out receives two timespecs, then the error left by the launch, and the first one that the launcher read.
+_CALL = """
+{linkage} {export} long long perfgate_call(void **pg_a, int (*pg_now)(int, void *), long long *pg_out) {{
+    {pointer} volatile pg_f = &{entry};
+    long long pg_result;
+    {before}
+    pg_now(1, pg_out);
+    pg_result = {invoke};
+    {after}
+    pg_now(1, pg_out + 2);
+    return pg_result;
+}}
+"""
+_CUDA_SUPPORT = f"""
+static cudaError_t pg_seen;
+extern "C" cudaError_t __real_cudaGetLastError();
+extern "C" cudaError_t __wrap_cudaGetLastError() {{
+    cudaError_t pg_e = __real_cudaGetLastError();
+    if (!pg_seen) pg_seen = pg_e;
+    return pg_e;
+}}
+extern "C" {_EXPORT} const char *perfgate_error_name(int pg_e) {{ return cudaGetErrorName((cudaError_t)pg_e); }}
+extern "C" {_EXPORT} const char *perfgate_error_text(int pg_e) {{ return cudaGetErrorString((cudaError_t)pg_e); }}
+"""
+_CUDA_AFTER = """pg_out[4] = __real_cudaGetLastError();
+    if (cudaError_t pg_e = cudaDeviceSynchronize()) pg_out[4] = pg_e;
+    pg_out[5] = pg_seen;"""
+_C_TYPES = {
+    "char": "((char)-1 < 0 ? 'i' : 'u')",
+    "_Bool": "'b'",
+    "float": "'f'",
+    "double": "'f'",
+    **{f"signed {name}": "'i'" for name in ("char", "short", "int", "long", "long long")},
+    **{f"unsigned {name}": "'u'" for name in ("char", "short", "int", "long", "long long")},
+}
+
+
+def for_cpp(declaration: Declaration, entry: str, cuda: bool) -> str:
+    arguments = ", ".join(
+        f"*static_cast<pg_at<{index + 1}, pg_entry>::pg_stored *>(pg_a[{index}])"
+        for index in range(len(declaration.parameters))
+    )
+    call = _CALL.format(
+        linkage='extern "C"',
+        export=_EXPORT,
+        pointer="pg_entry",
+        entry=entry,
+        before="pg_seen = cudaSuccess;" if cuda else "",
+        invoke=f"(pg_f({arguments}), pg_status()).pg_value",
+        after=_CUDA_AFTER if cuda else "",
+    )
+    return _cpp_table(declaration, entry, _EXPORT) + (_CUDA_SUPPORT if cuda else "") + call
+
+
+def for_global(declaration: Declaration, entry: str) -> str:
+    # Taking its address instantiates a template, and makes the PTX spell out the kernel's mangled name.
+    return (
+        _cpp_table(declaration, entry, "__device__")
+        + f'extern "C" {{ __device__ pg_entry perfgate_entry = &{entry}; }}\n'
+    )
+
+
+def for_c(declaration: Declaration, entry: str) -> str:
+    count = len(declaration.parameters)
+    typedefs = "".join(f"typedef {written} pg_t{index};\n" for index, (_, written) in enumerate(declaration.parameters))
+    # A pointer goes as void *, which also suits a parameter such as `float a[n][m]`.
+    arguments = ", ".join(
+        f"__builtin_choose_expr(PG_IS_POINTER(pg_t{index}), *(void **)pg_a[{index}], *(pg_t{index} *)pg_a[{index}])"
+        for index in range(count)
+    )
+    choices = ", ".join(
+        f"{qualifier}{name}{star}: {kind} | sizeof({name}) << 8 | {flags}"
+        for name, kind in _C_TYPES.items()
+        for qualifier, star, flags in (("", "", 0), ("", " *", _POINTER), ("const ", " *", _POINTER | _CONST))
+    )
+    codes = [f"PG_CODE(pg_t{index})" for index in range(count)]
+    returns_void = f"__builtin_types_compatible_p(__typeof__({entry}({arguments})), void)"
+    return f"""
+#pragma GCC diagnostic error "-Wint-conversion"
+#ifdef __FLT16_MAX__
+#define PG_HALF _Float16: 'f' | 2 << 8, _Float16 *: 'f' | 2 << 8 | {_POINTER}, \\
+    const _Float16 *: 'f' | 2 << 8 | {_POINTER | _CONST},
+#else
+#define PG_HALF
+#endif
+#define PG_IS_POINTER(pg_T) (__builtin_classify_type(*(pg_T *)0) == 5)
+#define PG_CODE(pg_T) (__extension__ _Generic(*(pg_T *)0, {choices}, PG_HALF \\
+    const void *: '?' | {_POINTER | _CONST}, default: '?' | (PG_IS_POINTER(pg_T) ? {_POINTER} : 0)))
+{typedefs}extern void **pg_a;
+typedef __typeof__(__builtin_choose_expr({returns_void}, 0, {entry}({arguments}))) pg_returned;
+{_table(_EXPORT, ["PG_CODE(pg_returned)", *codes])}
+""" + _CALL.format(
+        linkage="",
+        export=_EXPORT,
+        pointer=f"__typeof__(&{entry})",
+        entry=entry,
+        before="",
+        invoke=f"__builtin_choose_expr({returns_void}, (pg_f({arguments}), 0), pg_f({arguments}))",
+        after="",
+    )
+
+
+def read_signature(binary: bytes, declaration: Declaration) -> Signature:
+    marker = struct.pack("=4I", *_MAGIC)
+    if (start := binary.find(marker)) < 0:
+        raise BuildError("the binary holds no signature; remove flags that compress or drop its data")
+    returned, *codes = struct.unpack_from(f"={len(declaration.parameters) + 1}I", binary, start + len(marker))
+    parameters = tuple(_parameter(*named, code) for named, code in zip(declaration.parameters, codes, strict=True))
+    kind = "?" if returned & _POINTER else chr(returned & 0xFF)
+    return Signature(parameters, "bool" if kind == "b" else "status" if kind in "viu" else "value")
+
+
+def _parameter(name: str, written: str, code: int) -> Parameter:
+    kind, size = chr(code & 0xFF), code >> 8 & 0xFF
+    dtype = "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}" if kind in _KINDS else None
+    form: Literal["pointer", "scalar", "stream", "unsupported"]
+    form = "pointer" if code & _POINTER else "stream" if kind == "s" else "scalar" if dtype else "unsupported"
+    # C cannot take a pointer to a struct apart, so there the source's own word decides.
+    const = bool(code & _CONST) or (dtype is None and "const" in written.partition("*")[0].split())
+    return Parameter(name, form, dtype, const, written)
+
+
+def _cpp_table(declaration: Declaration, entry: str, attribute: str) -> str:
+    count = len(declaration.parameters)
+    codes = [f"pg_at<{index}, pg_entry>::pg_value" for index in range(count + 1)]
+    return f"""{resources.files(__package__).joinpath("shim.hpp").read_text()}
+typedef decltype(&{entry}) pg_entry;
+static_assert(pg_at<0, pg_entry>::pg_count == {count}, "the entry's parameters are hidden by a macro; spell them out");
+extern "C" {{ {_table(attribute, codes)} }}
+"""
+
+
+def _table(attribute: str, codes: list[str]) -> str:
+    return f"{attribute} unsigned perfgate_signature[] = {{{', '.join([*(f'{word}u' for word in _MAGIC), *codes])}}};"
