@@ -1,0 +1,101 @@
+"""The buffers that both sides share, each between two guard bands, with what it takes to restore and audit them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perfgate.numerics.dtypes import Array, by_name, poison_byte
+from perfgate.results import Side
+from perfgate.spec.workload import BufferPlan
+from perfgate.worker.memory import Block, Memory
+from perfgate.worker.protocol import FaultError, fault
+
+GUARD = 16 * 1024
+# Reading past an input yields NaN, which spoils the result. Past an output lies an ordinary negative number, so
+# that writing such a NaN there, or updating it in place, shows.
+_INPUT_GUARD, _OUTPUT_GUARD = 0xFF, 0xBE
+_BYTES = np.dtype(np.uint8)
+
+
+@dataclass
+class Buffer:
+    plan: BufferPlan
+    dtype: np.dtype[Any]
+    live: Block
+    """What the kernel gets."""
+    guards: tuple[Block, Block]
+    pristine_guard: Block
+    initial: Block | None
+    expected: Block | None
+
+
+class Buffers:
+    def __init__(self, plans: tuple[BufferPlan, ...], memory: Memory) -> None:
+        self.memory = memory
+        self._pristine = {byte: memory.allocate(GUARD) for byte in (_INPUT_GUARD, _OUTPUT_GUARD)}
+        for byte, block in self._pristine.items():
+            memory.fill(block, byte)
+        self.all = {plan.name: self._allocate(plan, index) for index, plan in enumerate(plans)}
+        self.outputs = [buffer for buffer in self.all.values() if buffer.plan.is_output]
+
+    def load(self, name: str, values: Array, first: int = 0) -> None:
+        """Sets what a buffer holds at the start of every call, from element `first` on."""
+        buffer = self.all[name]
+        buffer.initial = buffer.initial or self.memory.allocate(buffer.live.size)
+        span = (first * buffer.dtype.itemsize, values.nbytes)
+        self.memory.write(buffer.initial.part(*span), values)
+        self.memory.copy(buffer.live.part(*span), buffer.initial.part(*span))
+
+    def initial_values(self) -> dict[str, Array]:
+        return {
+            name: np.array(self.memory.read(buffer.initial, buffer.dtype))
+            for name, buffer in self.all.items()
+            if buffer.initial
+        }
+
+    def reset(self) -> None:
+        for buffer in self.all.values():
+            if buffer.initial is None:
+                self.memory.fill(buffer.live, poison_byte(buffer.dtype))
+            elif buffer.plan.role != "in":
+                self.memory.copy(buffer.live, buffer.initial)
+
+    def audit(self, side: Side) -> None:
+        """Raises if the last call wrote anywhere but to its outputs."""
+        watched = [(buffer, guard, buffer.pristine_guard) for buffer in self.all.values() for guard in buffer.guards]
+        watched += [
+            (each, each.live, each.initial) for each in self.all.values() if each.plan.role == "in" and each.initial
+        ]
+        changed = self.memory.differ([(now, before) for _, now, before in watched])
+        damaged = [item for item, differs in zip(watched, changed, strict=True) if differs]
+        if damaged:
+            error = self._damage(side, *damaged[0])
+            for _, now, before in damaged:
+                self.memory.copy(now, before)
+            raise error
+
+    def _damage(self, side: Side, buffer: Buffer, now: Block, before: Block) -> FaultError:
+        name, size = buffer.plan.name, buffer.dtype.itemsize
+        changed = (self.memory.read(now, _BYTES) != self.memory.read(before, _BYTES)).reshape(-1, size).any(axis=1)
+        count, first = int(changed.sum()), int(changed.argmax()) + (now.address - buffer.live.address) // size
+        values = f"{count:,} value{'' if count == 1 else 's'}"
+        if now is buffer.live:
+            text = f'changed {values} of its input {name}, first at index {first}; if intended, set role = "inout"'
+            return fault(side, "wrong", "input-changed", text)
+        place = "before the start" if first < 0 else "past the end"
+        text = f"wrote {values} {place} of {name}, first at index {first} of {buffer.plan.size:,}"
+        # Damage that reaches the band's far edge may not have stopped there.
+        return fault(side, "wrong", "out-of-bounds", text, fatal=bool(changed[0 if first < 0 else -1]))
+
+    def _allocate(self, plan: BufferPlan, index: int) -> Buffer:
+        # Staggered starts keep the buffers from competing for the same cache sets, and stay 256-byte aligned.
+        offset = index % 4 * 768
+        whole = self.memory.allocate(offset + plan.nbytes + 2 * GUARD)
+        byte = _INPUT_GUARD if plan.role == "in" else _OUTPUT_GUARD
+        guards = (whole.part(offset, GUARD), whole.part(offset + GUARD + plan.nbytes, GUARD))
+        for guard in guards:
+            self.memory.fill(guard, byte)
+        expected = self.memory.allocate(plan.nbytes) if plan.is_output else None
+        live = whole.part(offset + GUARD, plan.nbytes)
+        return Buffer(plan, by_name(plan.dtype), live, guards, self._pristine[byte], None, expected)

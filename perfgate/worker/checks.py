@@ -1,0 +1,103 @@
+"""Is one side right on one case?"""
+
+import numpy as np
+
+from perfgate.numerics.dtypes import Array, is_float, poison_is_telling, poisoned
+from perfgate.numerics.mismatch import Mismatch
+from perfgate.results import Note, Side
+from perfgate.worker.buffers import Buffer
+from perfgate.worker.protocol import Check
+from perfgate.worker.rig import Rig
+
+FEW_VALUES = 64
+_OTHER_DRAWS = 4
+
+
+def check(rig: Rig, request: Check) -> tuple[Note, ...]:
+    side = request.side
+    if request.redraw:
+        rig.draw(rig.seed + 1)
+    notes: tuple[Note, ...] = ()
+    if rig.standard is None:
+        notes = _weaknesses(rig, _set_standard(rig, side))
+    try:
+        for number in range(1, request.calls + 1):
+            rig.call(side)
+            if (found := rig.disagreement()) and _may_be_cancellation(found[0]):
+                _learn_scale(rig, side)
+                found = rig.disagreement()
+            if found:
+                raise rig.blame(side, *_explain(rig, side, number, *found))
+    except Exception:
+        if rig.standard == side:  # A side that failed is no standard for the other.
+            rig.standard = None
+        raise
+    return notes
+
+
+def _set_standard(rig: Rig, side: Side) -> dict[str, Array]:
+    if rig.reference:
+        return rig.consult_reference()
+    rig.call(side)
+    outputs = rig.read_outputs()
+    for buffer in rig.buffers.outputs:
+        name = buffer.plan.name
+        if not buffer.initial and poison_is_telling(buffer.dtype) and poisoned(outputs[name]).all():
+            advice = 'if it accumulates, give it init = "zeros"; if it is no output, role = "in" or "scratch"'
+            raise rig.blame(side, "unwritten", f"{name}: never written; {advice}")
+    rig.adopt(side)
+    rig.widen_scales(outputs)
+    return outputs
+
+
+def _may_be_cancellation(buffer: Buffer) -> bool:
+    return is_float(buffer.dtype) and buffer.plan.size < FEW_VALUES
+
+
+def _learn_scale(rig: Rig, side: Side) -> None:
+    """A sum can land near zero by chance, and its own size then says nothing of its rounding. Other inputs do."""
+    seed, standard = rig.seed, rig.standard
+    author: Side = "base" if standard == "base" else side
+    kept = {name: np.array(values) for name, values in rig.read_outputs().items()}
+    for other in (*range(seed + 1000, seed + 1000 + _OTHER_DRAWS), seed):
+        rig.draw(other)
+        _set_standard(rig, author)
+    # The call under suspicion is judged, not a new one that might be luckier.
+    for buffer in rig.buffers.outputs:
+        rig.memory.write(buffer.live, kept[buffer.plan.name])
+
+
+def _explain(rig: Rig, side: Side, number: int, buffer: Buffer, found: Mismatch) -> tuple[str, str]:
+    if rig.standard == side:
+        return (
+            "unstable",
+            f"gives different results for the same inputs: {found.describe(buffer.plan.name, 'its first call')}",
+        )
+    text = found.describe(buffer.plan.name, rig.standard or "")
+    if number > 1:
+        return "unstable", f"was right at first and wrong on call {number} with the same inputs: {text}"
+    return "unwritten" if found.unwritten == found.count else "mismatch", text
+
+
+def _weaknesses(rig: Rig, expected: dict[str, Array]) -> tuple[Note, ...]:
+    """Warns of a check that a kernel doing nothing useful would pass."""
+    notes = []
+    for buffer in rig.buffers.outputs:
+        if not is_float(buffer.dtype):
+            continue
+        name, allowed = buffer.plan.name, rig.tolerance(buffer)
+        values = expected[name]
+        # Nearly always the first values already show that the check has teeth.
+        for part in (values[:4096], values):
+            with np.errstate(all="ignore"):
+                sizes = np.abs(part[~poisoned(part)].astype(np.float64))
+                if ((sizes > allowed.atol + allowed.rtol * sizes) & np.isfinite(sizes)).any():
+                    break
+        else:
+            if np.isfinite(sizes).any():
+                text = f"{name}: an output of all zeros would pass (atol {allowed.atol:.3g}, rtol {allowed.rtol:.3g})"
+                notes.append(Note("zeros-pass", f"{text}; tighten the tolerance or change the inputs"))
+            else:
+                text = f"{name}: no expected value is finite, so the check proves little; change the inputs' init"
+                notes.append(Note("not-finite", text))
+    return tuple(notes)

@@ -1,0 +1,125 @@
+"""The clocks. Each times a batch of calls and then hands over one list of nanoseconds per kind of time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, Protocol
+
+from perfgate.results import Clock
+from perfgate.worker import timeline
+
+if TYPE_CHECKING:
+    from perfgate.worker.gpu import Device
+
+GPU_TICK = 32
+
+
+class Stopwatch(Protocol):
+    resolutions: dict[Clock, int]
+
+    def recording(self) -> AbstractContextManager[None]: ...
+
+    def time(self, call: Callable[[], int]) -> int:
+        """Makes the call, and returns its duration as the host saw it."""
+
+    def collect(self, durations: list[int]) -> dict[Clock, list[int]]: ...
+
+
+class Wall:
+    def __init__(self) -> None:
+        # The timer is finer, but reading it twice takes about this long.
+        self.resolutions: dict[Clock, int] = {"wall": 50}
+
+    def recording(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def time(self, call: Callable[[], int]) -> int:
+        return call()
+
+    def collect(self, durations: list[int]) -> dict[Clock, list[int]]:
+        return {"wall": durations}
+
+
+class Cupti:
+    """Device time from CUPTI's record of every kernel, copy and memset, on every stream."""
+
+    def __init__(self, device: "Device") -> None:
+        from cuda import pathfinder
+
+        pathfinder.load_nvidia_dynamic_lib("cupti")  # The bindings look only on the loader's path, not in pip's wheel.
+        from cupti import cupti
+
+        self.resolutions: dict[Clock, int] = {"device": GPU_TICK, "call": GPU_TICK}
+        self._cupti, self._device = cupti, device
+        kinds = cupti.ActivityKind
+        self._kinds = (kinds.CONCURRENT_KERNEL, kinds.MEMCPY, kinds.MEMSET)
+        self._records: list[timeline.Record] = []
+        cupti.activity_register_callbacks(lambda: (1 << 20, 0), self._receive)
+        # Where profiling is forbidden, CUPTI starts and then records nothing.
+        with self.recording():
+            durations = [self.time(lambda: 0)]
+        self.collect(durations)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        self._records.clear()
+        for kind in self._kinds:
+            self._cupti.activity_enable(kind)
+        try:
+            yield
+            self._device.synchronize()
+        finally:
+            self._cupti.activity_flush_all(1)
+            for kind in self._kinds:
+                self._cupti.activity_disable(kind)
+
+    def time(self, call: Callable[[], int]) -> int:
+        self._device.evict()
+        self._device.synchronize()
+        duration = call()
+        self._device.mark()
+        return duration
+
+    def collect(self, durations: list[int]) -> dict[Clock, list[int]]:
+        calls = timeline.split(self._records)
+        if len(calls) != len(durations):
+            raise RuntimeError(f"CUPTI recorded {len(calls)} of {len(durations)} calls")
+        return {"device": [timeline.busy(records) for records in calls], "call": durations}
+
+    def _receive(self, activities: list[Any]) -> None:
+        for activity in activities:
+            if activity.kind == self._kinds[0]:
+                self._records.append(timeline.Record(activity.start, activity.end, activity.name))
+            elif activity.kind in self._kinds:
+                self._records.append(timeline.Record(activity.start, activity.end, ""))
+
+
+class Events:
+    """The fallback. The closing event follows a device-wide sync, or work on another stream would escape it.
+
+    So its device time includes the launch and the sync, which blur differences below a microsecond.
+    """
+
+    def __init__(self, device: "Device") -> None:
+        import cupy
+
+        self.resolutions: dict[Clock, int] = {"device": 500, "call": GPU_TICK}
+        self._cuda, self._device = cupy.cuda, device
+        self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
+        self._times: list[int] = []
+
+    def recording(self) -> AbstractContextManager[None]:
+        self._times = []
+        return nullcontext()
+
+    def time(self, call: Callable[[], int]) -> int:
+        self._device.evict()
+        self._device.synchronize()
+        self._start.record()
+        duration = call()
+        self._end.record()
+        self._end.synchronize()
+        self._times.append(round(self._cuda.get_elapsed_time(self._start, self._end) * 1e6))
+        return duration
+
+    def collect(self, durations: list[int]) -> dict[Clock, list[int]]:
+        return {"device": self._times, "call": durations}

@@ -1,0 +1,45 @@
+"""The few questions put straight to the NVIDIA driver, which answers in a fraction of CuPy's import time."""
+
+import ctypes
+import functools
+import uuid
+
+from perfgate.worker.protocol import FaultError, Gpu, fault
+
+_MAJOR, _MINOR = 75, 76
+_NO_DEVICE = 100
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def probe() -> Gpu:
+    try:
+        cuda = library()
+    except OSError:
+        raise _absent("this machine has no NVIDIA driver") from None
+    if status := cuda.cuInit(0):
+        if status == _NO_DEVICE:
+            raise _absent("the NVIDIA driver shows no such GPU (see --gpu and CUDA_VISIBLE_DEVICES)")
+        raise _absent(f"the NVIDIA driver did not start (error {status}; see nvidia-smi)")
+    device, major, minor, version = (ctypes.c_int() for _ in range(4))
+    name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    if cuda.cuDeviceGet(ctypes.byref(device), 0):
+        raise _absent("the NVIDIA driver shows no GPU")
+    cuda.cuDeviceGetName(name, len(name), device)
+    cuda.cuDeviceGetUuid(identity, device)
+    cuda.cuDeviceGetAttribute(ctypes.byref(major), _MAJOR, device)
+    cuda.cuDeviceGetAttribute(ctypes.byref(minor), _MINOR, device)
+    cuda.cuDriverGetVersion(ctypes.byref(version))
+    return Gpu(
+        name=name.value.decode(),
+        arch=f"sm_{major.value}{minor.value}",
+        driver=f"CUDA {version.value // 1000}.{version.value % 1000 // 10}",
+        uuid=f"GPU-{uuid.UUID(bytes=identity.raw)}",
+    )
+
+
+def _absent(cause: str) -> FaultError:
+    return fault("perfgate", "unmeasured", "no-gpu", f"{cause}; run it on a machine with a GPU", fatal=True)

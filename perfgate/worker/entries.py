@@ -1,0 +1,114 @@
+"""Loading and calling the kinds of entry. A bound call returns its nanoseconds, up to a device-wide sync."""
+
+import ctypes
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from perfgate.numerics.dtypes import Array, bits
+from perfgate.spec.workload import Call
+from perfgate.worker.protocol import Binary
+
+_libc = ctypes.CDLL(None)
+
+
+class CallError(Exception):
+    def __init__(self, code: str, text: str) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+class Entry(Protocol):
+    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
+        """Each argument is an array of one element: a scalar, or an address."""
+
+    def swallowed_error(self) -> str | None:
+        """A CUDA error that the last call read and carried on from."""
+
+
+class LibraryEntry:
+    """A host function behind the shim of build/shim.py, which also reads the clock."""
+
+    def __init__(self, binary: Binary) -> None:
+        # A library linked with -ffast-math switches the whole process to flushing subnormals as it loads.
+        libm, settings = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(256)
+        libm.fegetenv(settings)
+        try:
+            self._library = ctypes.CDLL(binary.path, os.RTLD_LOCAL | os.RTLD_NOW)
+        except OSError as error:
+            raise CallError("load", f"could not be loaded: {str(error).removeprefix(binary.path + ': ')}") from None
+        finally:
+            libm.fesetenv(settings)
+        self._binary = binary
+        self._function = self._library[binary.symbol]
+        self._function.argtypes = (ctypes.c_void_p,) * 3
+        self._function.restype = ctypes.c_longlong
+        self._out = (ctypes.c_longlong * 6)()
+
+    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
+        out, clock, process = self._out, ctypes.cast(_libc.clock_gettime, ctypes.c_void_p), os.getpid()
+        addresses = (ctypes.c_void_p * len(arguments))(*(argument.ctypes.data for argument in arguments))
+
+        def run(_kept_alive: object = arguments) -> int:
+            status = self._function(addresses, clock, out)
+            if os.getpid() != process:  # The kernel forked, and its child has returned too.
+                os._exit(0)
+            if out[4]:
+                raise CallError("cuda-error", f"raised {self._describe(out[4])}")
+            if self._binary.returns == "bool" and not status:
+                raise CallError("status", "returned false, which counts as failure")
+            if self._binary.returns == "status" and status:
+                raise CallError("status", f"returned status {status}; anything but 0 counts as failure")
+            return int((out[2] - out[0]) * 10**9 + out[3] - out[1])
+
+        return run
+
+    def swallowed_error(self) -> str | None:
+        return self._describe(self._out[5]) if self._out[5] else None
+
+    def _describe(self, error: int) -> str:
+        name, text = self._library.perfgate_error_name, self._library.perfgate_error_text
+        name.restype = text.restype = ctypes.c_char_p
+        return f"{name(error).decode()}: {text(error).decode()}"
+
+
+class GlobalEntry:
+    """A __global__ kernel in a cubin, launched by CuPy."""
+
+    def __init__(self, binary: Binary) -> None:
+        import cupy
+
+        self._errors = (cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
+        self._synchronize = cupy.cuda.runtime.deviceSynchronize
+        try:
+            self._module = cupy.RawModule(path=binary.path)
+            self._kernel = self._module.get_function(binary.symbol)
+        except self._errors as error:
+            raise CallError("load", f"could not be loaded: {error}") from None
+
+    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
+        # CuPy copies a NumPy scalar's bytes unchecked, so unsigned integers of the right width carry every type.
+        values = tuple(bits(argument)[0] for argument in arguments)
+        try:
+            if call.shared > self._kernel.max_dynamic_shared_size_bytes:
+                self._kernel.max_dynamic_shared_size_bytes = call.shared
+        except self._errors as error:
+            raise CallError("cuda-error", f"cannot have {call.shared:,} bytes of shared memory: {error}") from None
+
+        def run() -> int:
+            try:
+                start = time.perf_counter_ns()
+                self._kernel(call.grid, call.block, values, shared_mem=call.shared)
+                self._synchronize()
+                return time.perf_counter_ns() - start
+            except self._errors as error:
+                raise CallError("cuda-error", f"raised {error}") from None
+
+        return run
+
+    def swallowed_error(self) -> str | None:
+        return None
+
+
+ENTRIES: dict[str, Callable[[Binary], Entry]] = {"cpu": LibraryEntry, "launcher": LibraryEntry, "global": GlobalEntry}

@@ -1,0 +1,96 @@
+"""The GPU, through CuPy: its memory, and perfgate's own kernels."""
+
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from perfgate.numerics.dtypes import Array, is_float
+from perfgate.numerics.tolerance import Tolerance
+from perfgate.spec.kernel_toml import MAX_BUFFERS
+from perfgate.worker import driver
+from perfgate.worker.memory import Block
+
+_THREADS = 256
+
+
+class Device:
+    """Implements `Memory`. Everything runs on the default stream, in order."""
+
+    name = "GPU memory"
+
+    def __init__(self) -> None:
+        attributes = cupy.cuda.Device(0).attributes
+        self._blocks = 8 * attributes["MultiProcessorCount"]
+        self._module = cupy.RawModule(code=resources.files(__package__).joinpath("harness.cu").read_text())
+        self._kernels: dict[str, Any] = {}
+        self._flags = self.allocate(4 * 4 * MAX_BUFFERS)
+        self._eviction = self.allocate(2 * attributes["L2CacheSize"])
+        self.fill(self._eviction, 0)
+        self.evict()
+        self.mark()
+        self.synchronize()
+
+    def synchronize(self) -> None:
+        runtime.deviceSynchronize()
+
+    def evict(self) -> None:
+        # Lines that a kernel marked as persisting would survive the sweep.
+        driver.library().cuCtxResetPersistingL2Cache()
+        words = self._eviction.size // 16
+        self._launch("evict", words, self._eviction.address, words, self._flags.address)
+
+    def mark(self) -> None:
+        self._launch("mark", 1)
+
+    def free(self) -> int:
+        return int(runtime.memGetInfo()[0])
+
+    def allocate(self, size: int) -> Block:
+        # A plain allocation: inside CuPy's pool an overrun is invisible to the driver and to compute-sanitizer.
+        try:
+            memory = cupy.cuda.Memory(size)
+        except runtime.CUDARuntimeError as error:
+            if error.status == runtime.errorMemoryAllocation:
+                raise MemoryError from None
+            raise
+        return Block(memory.ptr, size, memory)
+
+    def write(self, block: Block, array: Array) -> None:
+        runtime.memcpy(block.address, array.ctypes.data, block.size, runtime.memcpyHostToDevice)
+
+    def read(self, block: Block, dtype: np.dtype[Any]) -> Array:
+        array = np.empty(block.size // dtype.itemsize, dtype)
+        runtime.memcpy(array.ctypes.data, block.address, block.size, runtime.memcpyDeviceToHost)
+        return array
+
+    def fill(self, block: Block, byte: int) -> None:
+        runtime.memsetAsync(block.address, byte, block.size, 0)
+
+    def copy(self, target: Block, source: Block) -> None:
+        runtime.memcpyAsync(target.address, source.address, target.size, runtime.memcpyDeviceToDevice, 0)
+
+    def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]:
+        flags = self._flags.part(0, 4 * len(pairs))
+        self.fill(flags, 0)
+        for index, (left, right) in enumerate(pairs):
+            self._launch("differ", left.size // 16, left.address, right.address, left.size, flags.address + 4 * index)
+        return [bool(flag) for flag in self.read(flags, np.dtype(np.uint32))]
+
+    def close(self, got: Block, expected: Block, dtype: np.dtype[Any], tolerance: Tolerance) -> bool:
+        if not is_float(dtype):
+            return self.differ([(got, expected)]) == [False]
+        flag, count = self._flags.part(0, 4), got.size // dtype.itemsize
+        self.fill(flag, 0)
+        limits = (float(tolerance.rtol), float(tolerance.atol))
+        self._launch(f"close_{dtype.name}", count, got.address, expected.address, count, *limits, flag.address)
+        return not self.read(flag, np.dtype(np.uint32))[0]
+
+    def _launch(self, name: str, items: int, *arguments: int | float) -> None:
+        """CuPy passes a Python int as 64 bits and a float as a double."""
+        if name not in self._kernels:
+            self._kernels[name] = self._module.get_function(f"perfgate_{name}")
+        self._kernels[name]((min(self._blocks, items // _THREADS + 1),), (_THREADS,), arguments)

@@ -1,0 +1,88 @@
+"""Raw memory, and the few operations that checking and timing need of it. This one is the host's."""
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from perfgate.numerics import mismatch
+from perfgate.numerics.dtypes import Array
+from perfgate.numerics.tolerance import Tolerance
+from perfgate.system import host
+
+
+class Block(NamedTuple):
+    address: int
+    size: int
+    owner: object
+    """Keeps the allocation alive."""
+
+    def part(self, start: int, size: int) -> "Block":
+        return Block(self.address + start, size, self.owner)
+
+
+class Memory(Protocol):
+    name: str
+
+    def free(self) -> int: ...
+
+    def synchronize(self) -> None: ...
+
+    def allocate(self, size: int) -> Block: ...
+
+    def write(self, block: Block, array: Array) -> None: ...
+
+    def read(self, block: Block, dtype: np.dtype[Any]) -> Array:
+        """The result may be a view, valid until the block changes."""
+
+    def fill(self, block: Block, byte: int) -> None: ...
+
+    def copy(self, target: Block, source: Block) -> None: ...
+
+    def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]: ...
+
+    def close(self, got: Block, expected: Block, dtype: np.dtype[Any], tolerance: Tolerance) -> bool:
+        """A quick screen. When it says no, `numerics.mismatch` has the last word."""
+
+
+class HostMemory:
+    name = "memory"
+
+    def __init__(self) -> None:
+        self._compare = ctypes.CDLL(None).memcmp
+        self._compare.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+    def free(self) -> int:
+        return host.free_memory()
+
+    def synchronize(self) -> None:
+        pass
+
+    def allocate(self, size: int) -> Block:
+        # Away from the heap, so that an overrun lands in a guard band or faults, and spares the interpreter.
+        pages = np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), np.uint8)
+        return Block(pages.ctypes.data, size, pages)
+
+    def write(self, block: Block, array: Array) -> None:
+        ctypes.memmove(block.address, array.ctypes.data, block.size)
+
+    def read(self, block: Block, dtype: np.dtype[Any]) -> Array:
+        assert isinstance(block.owner, np.ndarray)
+        start = block.address - block.owner.ctypes.data
+        return block.owner[start : start + block.size].view(dtype)
+
+    def fill(self, block: Block, byte: int) -> None:
+        ctypes.memset(block.address, byte, block.size)
+
+    def copy(self, target: Block, source: Block) -> None:
+        ctypes.memmove(target.address, source.address, target.size)
+
+    def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]:
+        return [self._compare(left.address, right.address, left.size) != 0 for left, right in pairs]
+
+    def close(self, got: Block, expected: Block, dtype: np.dtype[Any], tolerance: Tolerance) -> bool:
+        if self.differ([(got, expected)]) == [False]:
+            return True
+        return mismatch.compare(self.read(got, dtype), self.read(expected, dtype), tolerance) is None

@@ -1,0 +1,131 @@
+"""What the gate and a worker say to each other."""
+
+import mmap
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, get_args
+
+import msgspec
+
+from perfgate.results import Clock, Note, Side, Verdict
+from perfgate.spec.workload import Workload
+
+Party = Literal["perfgate", "base", "head", "reference"]
+
+
+class Binary(msgspec.Struct, frozen=True):
+    path: str
+    kind: str
+    symbol: str
+    returns: str
+
+
+class Probe(msgspec.Struct, frozen=True, tag=True):
+    """Which GPU is there? Answered without the slow imports, so that builds can start."""
+
+
+class Open(msgspec.Struct, frozen=True, tag=True):
+    gpu: bool
+
+
+class Prepare(msgspec.Struct, frozen=True, tag=True):
+    """Allocates and fills the buffers. A binary is loaded when it is first called."""
+
+    workload: Workload
+    binaries: dict[Side, Binary]
+    seed: int
+
+
+class Check(msgspec.Struct, frozen=True, tag=True):
+    """Checks one side against the reference, or against the first side checked if there is none."""
+
+    side: Side
+    calls: int = 3
+    redraw: bool = False
+    """First put other values into the same buffers."""
+
+
+class Sample(msgspec.Struct, frozen=True, tag=True):
+    sides: tuple[Side, ...]
+    """In the order in which they are loaded."""
+    rounds: int
+    seconds: float
+    seed: int
+    warm: bool
+    agree: bool
+    """Whether the sides' outputs must match."""
+
+
+Request = Probe | Open | Prepare | Check | Sample
+
+
+class Gpu(msgspec.Struct, frozen=True):
+    name: str
+    arch: str
+    driver: str
+    uuid: str
+
+
+class Fault(msgspec.Struct, frozen=True):
+    party: Party
+    verdict: Verdict
+    note: Note
+    fatal: bool = False
+    """The process can no longer be trusted."""
+
+
+class Series(msgspec.Struct, frozen=True):
+    """One clock's times, in nanoseconds."""
+
+    resolution: int
+    times: dict[Side, list[int]]
+
+
+class Reply(msgspec.Struct, frozen=True):
+    fault: Fault | None = None
+    gpu: Gpu | None = None
+    gpu_clock: Literal["cupti", "events"] | None = None
+    series: dict[Clock, Series] = {}
+    notes: tuple[Note, ...] = ()
+
+
+class FaultError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.note.text)
+        self.fault = fault
+
+
+def fault(party: Party, verdict: Verdict, code: str, text: str, fatal: bool = False) -> FaultError:
+    return FaultError(Fault(party, verdict, Note(code, text), fatal))
+
+
+class Heartbeat:
+    """Whose code is running and since when, in shared memory: the gate reads it to place a hang or a crash."""
+
+    LAYOUT = struct.Struct("=qq")
+    _PARTIES: tuple[Party, ...] = get_args(Party)
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, self.LAYOUT.size)
+
+    def mark(self, party: Party) -> None:
+        # One word holds both, so that a reader never pairs a new party with an old time.
+        self.LAYOUT.pack_into(self._memory, 0, time.monotonic_ns() & ~3 | self._PARTIES.index(party), self._last(party))
+
+    @contextmanager
+    def running(self, party: Party) -> Iterator[None]:
+        self.mark(party)
+        try:
+            yield
+        finally:
+            self.mark("perfgate")
+
+    def read(self) -> tuple[Party, float, Party]:
+        """Who is running, for how many seconds, and the last side that ran."""
+        word, last = self.LAYOUT.unpack_from(self._memory)
+        return self._PARTIES[word & 3], (time.monotonic_ns() - word) / 1e9, self._PARTIES[last & 3]
+
+    def _last(self, party: Party) -> int:
+        return self._PARTIES.index(party if party in ("base", "head") else self.read()[2])

@@ -1,0 +1,138 @@
+"""One case, ready to run: buffers filled, both sides callable, and a standard to hold their outputs to."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from perfgate.numerics import mismatch, tolerance
+from perfgate.numerics.dtypes import Array, by_name
+from perfgate.results import Side, Verdict
+from perfgate.spec.workload import Argument
+from perfgate.worker import inputs
+from perfgate.worker.buffers import Buffer, Buffers
+from perfgate.worker.entries import CallError, Entry
+from perfgate.worker.memory import Memory
+from perfgate.worker.protocol import Binary, FaultError, Heartbeat, Prepare, fault
+from perfgate.worker.reference import Reference
+
+FRESH_VALUES = 4096
+"""How many elements of each input are drawn anew before a timed round."""
+
+
+class Rig:
+    def __init__(self, request: Prepare, memory: Memory, heartbeat: Heartbeat, load: Callable[[Binary], Entry]) -> None:
+        self.request, self.memory, self._heartbeat, self._load = request, memory, heartbeat, load
+        workload = request.workload
+        on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
+        self.reference = Reference(workload, heartbeat, on_gpu) if workload.reference else None
+        self.buffers = Buffers(workload.buffers, memory)
+        self.scales = dict.fromkeys((buffer.plan.name for buffer in self.buffers.outputs), 0.0)
+        """Each output's typical magnitude, which default tolerances follow."""
+        self.standard: str | None = None
+        """Whose outputs the `expected` blocks hold for the present inputs."""
+        self._calls: dict[Side, Callable[[], int]] = {}
+        self._structured: set[str] = set()
+        self._input_scale = 0.0
+        self._next_structure = 0.0
+        self._drawn: dict[str, Array] | None = None
+        self.draw(request.seed)
+
+    def draw(self, seed: int) -> None:
+        self.seed = seed
+        drawn = self.reference.inputs(inputs.generator(seed, "")) if self.reference else {}
+        self._structured = set(drawn)
+        for name, buffer in self.buffers.all.items():
+            if name not in drawn and buffer.plan.init:
+                drawn[name] = inputs.draw(buffer.plan, inputs.generator(seed, name), buffer.plan.size)
+        for name, values in drawn.items():
+            self.buffers.load(name, values)
+        self._input_scale = min(filter(None, map(tolerance.scale_of, drawn.values())), default=0.0)
+        self._drawn, self.standard = drawn, None
+
+    def refresh(self, rng: np.random.Generator) -> None:
+        """Changes the inputs enough that a remembered answer is wrong, at a cost that does not grow with their size."""
+        self._drawn = self.standard = None
+        for name, buffer in self.buffers.all.items():
+            if buffer.plan.init in inputs.RANDOM and name not in self._structured:
+                count = min(buffer.plan.size, FRESH_VALUES)
+                first = int(rng.integers(buffer.plan.size - count + 1))
+                self.buffers.load(name, inputs.draw(buffer.plan, rng, count), first)
+        # Data with structure can only be drawn whole, so that is held to a third of the time.
+        if self.reference and self._structured and (start := time.monotonic()) >= self._next_structure:
+            for name, values in self.reference.inputs(rng).items():
+                self.buffers.load(name, values)
+            self._next_structure = start + 3 * (time.monotonic() - start)
+
+    def call(self, side: Side, through: Callable[[Callable[[], int]], int] | None = None) -> int:
+        self.buffers.reset()
+        try:
+            with self._heartbeat.running(side):
+                if side not in self._calls:
+                    call = self.request.workload.calls[side]
+                    self._calls[side] = self._entry(side).bind(call, [self._pack(each) for each in call.arguments])
+                duration = (through or self._settled)(self._calls[side])
+        except CallError as error:
+            verdict: Verdict = "unmeasured" if "cudaErrorInsufficientDriver" in str(error) else "broken"
+            raise fault(side, verdict, error.code, str(error), fatal=error.code != "status") from None
+        self.buffers.audit(side)
+        return duration
+
+    def consult_reference(self) -> dict[str, Array]:
+        assert self.reference is not None
+        drawn, self._drawn = self._drawn or self.buffers.initial_values(), None
+        expected = self.reference.expected(drawn)
+        for buffer in self.buffers.outputs:
+            assert buffer.expected is not None
+            self.memory.write(buffer.expected, expected[buffer.plan.name])
+        self.standard = "the reference"
+        self.widen_scales(expected)
+        return expected
+
+    def adopt(self, side: Side) -> None:
+        """Makes the outputs just written the standard."""
+        for buffer in self.buffers.outputs:
+            assert buffer.expected is not None
+            self.memory.copy(buffer.expected, buffer.live)
+        self.standard = side
+
+    def read_outputs(self) -> dict[str, Array]:
+        return {each.plan.name: self.memory.read(each.live, each.dtype) for each in self.buffers.outputs}
+
+    def widen_scales(self, outputs: dict[str, Array]) -> None:
+        for name, values in outputs.items():
+            # An output that is all zeros has no scale of its own; rounding in it follows the inputs'.
+            self.scales[name] = max(self.scales[name], tolerance.scale_of(values) or self._input_scale)
+
+    def tolerance(self, buffer: Buffer, slack: float = 1) -> tolerance.Tolerance:
+        strict = tolerance.strictest(self.request.workload.tolerances, buffer.dtype, self.scales[buffer.plan.name])
+        return tolerance.Tolerance(strict.rtol * slack, strict.atol * slack)
+
+    def disagreement(self, slack: float = 1) -> tuple[Buffer, mismatch.Mismatch] | None:
+        """How the outputs just written differ from the standard."""
+        for buffer in self.buffers.outputs:
+            assert buffer.expected is not None
+            allowed = self.tolerance(buffer, slack)
+            if self.memory.close(buffer.live, buffer.expected, buffer.dtype, allowed):
+                continue
+            got, expected = (self.memory.read(block, buffer.dtype) for block in (buffer.live, buffer.expected))
+            if found := mismatch.compare(got, expected.reshape(buffer.plan.shape), allowed):
+                return buffer, found
+        return None
+
+    def blame(self, side: Side, code: str, text: str) -> FaultError:
+        """A launcher that carried on after a CUDA error is broken, and the wrong output is only the symptom."""
+        if error := self._entry(side).swallowed_error():
+            return fault(side, "broken", "cuda-error", f"ignored {error}")
+        return fault(side, "wrong", code, text)
+
+    def _settled(self, call: Callable[[], int]) -> int:
+        self.memory.synchronize()  # Or a kernel on a stream of its own could start before the poison has landed.
+        return call()
+
+    def _entry(self, side: Side) -> Entry:
+        return self._load(self.request.binaries[side])
+
+    def _pack(self, argument: Argument) -> Array:
+        value = self.buffers.all[argument.buffer].live.address if argument.buffer else argument.value
+        return np.array([value], by_name(argument.dtype))

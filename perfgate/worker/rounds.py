@@ -1,0 +1,105 @@
+"""Timing: the sides take turns in shuffled rounds, on the same buffers, and every timed call is verified."""
+
+import gc
+import statistics
+import time
+
+import numpy as np
+
+from perfgate.results import Clock, Side
+from perfgate.worker.clocks import Stopwatch
+from perfgate.worker.protocol import Sample, Series
+from perfgate.worker.rig import Rig
+
+SLACK = 4
+"""Two right answers may each be a tolerance from the truth, and thousands of rounds meet rarer roundings."""
+_WINDOW = 4
+_MOST_WARMING = 0.1
+
+
+def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Series]:
+    rng = np.random.default_rng(request.seed)
+    deadline = time.monotonic() + request.seconds
+    order: list[Side] = []
+    durations: list[int] = []
+    gc.disable()
+    try:
+        with stopwatch.recording():
+
+            def play(sides: tuple[Side, ...]) -> None:
+                order.extend(sides)
+                durations.extend(_round(rig, stopwatch, sides, rng, request.agree))
+
+            if request.warm:
+                limit = time.monotonic() + min(_MOST_WARMING, request.seconds / 10)
+                play(request.sides)
+                while time.monotonic() < limit and not _steady(durations, len(request.sides)):
+                    play(request.sides)
+            warming = len(order)
+            # Each side goes first equally often.
+            for flipped in rng.permutation(request.rounds) % 2:
+                play(request.sides[::-1] if flipped else request.sides)
+                if time.monotonic() > deadline:
+                    break
+    finally:
+        gc.enable()
+    series = {}
+    for clock, times in stopwatch.collect(durations).items():
+        timed = list(zip(order, times, strict=True))[warming:]
+        by_side = {side: [each for who, each in timed if who == side] for side in request.sides}
+        series[clock] = Series(stopwatch.resolutions[clock], by_side)
+    return series
+
+
+def _steady(durations: list[int], sides: int) -> bool:
+    """Whether the last few rounds were no quicker than the few before them, on every side."""
+    if len(durations) < 2 * _WINDOW * sides:
+        return False
+    series = (durations[index::sides] for index in range(sides))
+    return all(
+        statistics.median(times[-_WINDOW:]) > 0.97 * statistics.median(times[-2 * _WINDOW : -_WINDOW])
+        for times in series
+    )
+
+
+def _round(rig: Rig, stopwatch: Stopwatch, sides: tuple[Side, ...], rng: np.random.Generator, agree: bool) -> list[int]:
+    rig.refresh(rng)
+    durations = [rig.call(sides[0], stopwatch.time)]
+    if len(sides) > 1:
+        rig.adopt(sides[0])
+        durations.append(rig.call(sides[1], stopwatch.time))
+        if agree:
+            _verify(rig, sides[0], sides[1])
+    return durations
+
+
+def _verify(rig: Rig, first: Side, second: Side) -> None:
+    if rig.disagreement(SLACK) is None:
+        return
+    outputs = {
+        second: {name: np.array(values) for name, values in rig.read_outputs().items()},
+        first: {
+            each.plan.name: np.array(rig.memory.read(each.expected, each.dtype))
+            for each in rig.buffers.outputs
+            if each.expected
+        },
+    }
+
+    def restore(side: Side) -> None:
+        for buffer in rig.buffers.outputs:
+            rig.memory.write(buffer.live, outputs[side][buffer.plan.name])
+
+    if rig.reference:
+        rig.consult_reference()
+    else:
+        restore("base")
+        rig.adopt("base")
+        rig.widen_scales(outputs["base"])
+    for side in ("head", "base"):
+        restore(side)
+        if found := rig.disagreement(SLACK):
+            text = found[1].describe(found[0].plan.name, rig.standard or "")
+            cause = (
+                "passed its check, then was wrong while timed on fresh values (a cached result, skipped work or a race)"
+            )
+            raise rig.blame(side, "wrong-when-timed", f"{cause}: {text}")

@@ -1,0 +1,38 @@
+"""From the device's record of everything that ran to each timed call's share of it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Record(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+def split(records: Iterable[Record]) -> list[list[Record]]:
+    """A call is whatever ran between an eviction and the next mark. Order alone decides: no host clock is involved."""
+    calls: list[list[Record]] = []
+    current: list[Record] | None = None
+    for record in sorted(records):
+        if not 0 < record.start <= record.end:
+            raise RuntimeError("CUPTI lost a record's time stamps")
+        if record.name == "perfgate_evict" and current is None:
+            current = []
+        elif current is None:
+            continue
+        elif record.name == "perfgate_mark":
+            calls.append(current)
+            current = None
+        else:
+            current.append(record)
+    return calls
+
+
+def busy(records: list[Record]) -> int:
+    """The time during which anything ran. Overlaps count once, and gaps not at all."""
+    total = reached = 0
+    for record in records:
+        total += max(record.end - max(record.start, reached), 0)
+        reached = max(reached, record.end)
+    return total
