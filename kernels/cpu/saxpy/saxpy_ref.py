@@ -1,0 +1,2 @@
+def reference(*, a, x, y, **_):
+    y += a * x

@@ -1,0 +1,2 @@
+def reference(*, A, B, **_):
+    return A + B
