@@ -1,0 +1,68 @@
+"""Single values as text. A number that is missing or not finite is blank."""
+
+import math
+import unicodedata
+
+# Controls, invisible formatting (bidi overrides among it), lone surrogates, and line and paragraph separators.
+_UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_UNITS = (("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9))
+
+
+def plain(text: str) -> str:
+    """Makes users' text safe for one line of a terminal, by spelling out what would act or hide."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSAFE else char for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(ns: float | None) -> str:
+    if ns is None or not math.isfinite(ns):
+        return ""
+    if ns == 0:
+        return "0 ns"
+    rounded = float(f"{ns:.3g}")  # Before the unit is chosen, or 999.6 would be "1000 ns".
+    unit, size = next((pair for pair in _UNITS if rounded < 1000 * pair[1]), _UNITS[-1])
+    value = rounded / size
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def change(value: float | None) -> str:
+    return "" if value is None or not math.isfinite(value) else _percent(value, like=value)
+
+
+def interval(bounds: tuple[float, float] | None, estimate: float | None) -> str:
+    """Both ends have as many decimals as the estimate."""
+    if bounds is None or not all(map(math.isfinite, bounds)):
+        return ""
+    return " to ".join(_percent(bound, like=estimate or 0) for bound in bounds)
+
+
+def threshold(value: float | None) -> str:
+    return "" if value is None or not math.isfinite(value) else f"{float(f'{value * 100:.3g}'):g}%"
+
+
+def probability(p: float | None) -> str:
+    if p is None or not math.isfinite(p):
+        return ""
+    if p < 1e-99:
+        return "<1e-99"
+    if p < 0.00095:
+        return f"{p:.0e}".replace("e-0", "e-")
+    return f"{p:.3f}" if p < 0.0095 else f"{p:.2f}"
+
+
+def factor(ratio: float) -> str:
+    """A ratio above one, with enough decimals to tell it from one."""
+    if not 1 < ratio < math.inf:
+        return ""
+    if ratio >= 2:
+        return f"{ratio:.{1 if ratio < 99.95 else 0}f}x"
+    return f"{ratio:.{max(2, math.ceil(-math.log10(ratio - 1)))}f}x"
+
+
+def _percent(value: float, like: float) -> str:
+    return f"{value:+z.{2 if abs(like) < 0.00995 else 1}%}"

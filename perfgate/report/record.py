@@ -1,0 +1,59 @@
+"""The result as JSON, written and read back."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from perfgate.errors import UsageError
+from perfgate.report.cells import plain
+from perfgate.results import SCHEMA, Result
+from perfgate.spec.documents import decode
+
+MAX_BYTES = 256 * 1024 * 1024
+
+# No JSON string holds a raw line break, so this cannot match inside one.
+_NUMBERS = re.compile(r'^( *"(?:samples_ns|interval)": )(\[[^]]*\])', re.MULTILINE)
+
+
+def render(result: Result) -> str:
+    """NaN and the infinities, which JSON lacks, are written as null."""
+    text = msgspec.json.format(msgspec.json.encode(_encodable(msgspec.to_builtins(result)))).decode()
+    return _NUMBERS.sub(lambda hit: hit[1] + "".join(hit[2].split()).replace(",", ", "), text) + "\n"
+
+
+def load(data: bytes, name: str) -> Result:
+    """Reads a saved result. `name` is what an error calls it."""
+    name = plain(name)
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name}: the file is over {MAX_BYTES >> 20} MiB, too large to be a result; check the path")
+    try:
+        document = msgspec.json.decode(decode(data))
+        schema = document.get("schema") if isinstance(document, dict) else None
+        # A newer file may differ anywhere, so its schema is the only thing worth reporting.
+        if not (isinstance(schema, int) and schema > SCHEMA):
+            return msgspec.convert(_with_nans(document), Result)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else plain(f"{error!s:.200}")
+        raise UsageError(f"{name}: not a perfgate result: {cause}; save one with -o FILE.json") from None
+    raise UsageError(f"{name}: the result has schema {schema}, and this perfgate reads {SCHEMA}; upgrade perfgate")
+
+
+def _encodable(node: Any) -> Any:
+    """Spells out lone surrogates. They stand for a file name's undecodable bytes, and UTF-8 cannot hold them."""
+    if isinstance(node, str):
+        return node.encode(errors="backslashreplace").decode()
+    if isinstance(node, dict):
+        return {_encodable(key): value if key == "samples_ns" else _encodable(value) for key, value in node.items()}
+    return [_encodable(item) for item in node] if isinstance(node, list | tuple) else node
+
+
+def _with_nans(node: Any, parent: str = "", key: str = "") -> Any:
+    """Turns null back into NaN where the record needs a number, so that whatever was written can be read."""
+    if isinstance(node, dict):
+        return {name: _with_nans(value, key, name) for name, value in node.items()}
+    if isinstance(node, list) and key != "samples_ns":
+        return [math.nan if item is None and key == "interval" else _with_nans(item, parent, key) for item in node]
+    number = parent == "values" or key in ("median_ns", "seconds") or (parent == "clocks" and key != "interval")
+    return math.nan if node is None and number else node

@@ -1,0 +1,113 @@
+"""The one table. Every cell is a line of plain text; a format adds only its own markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from perfgate.report import cells
+from perfgate.report.cells import duration, plain
+from perfgate.results import FAILED, PASSED, Result, Revision, Row
+
+__all__ = ["COLUMNS", "Line", "Table", "Tone", "case_of", "duration", "plain", "subject", "tone_of"]
+
+Tone = Literal["bad", "doubtful", "good", "neutral", "quiet"]
+
+COLUMNS = {
+    "Kernel": "left",
+    "Case": "left",
+    "Base": "right",
+    "Head": "right",
+    "Change": "right",
+    "Interval": "right",
+    "p": "right",
+    "Verdict": "left",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    cells: dict[str, str]
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[str, ...]
+    lines: tuple[Line, ...]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Table":
+        """Keeps the rows' order, and only the columns that hold something."""
+        lines = tuple(Line(_cells(row), _tone(row)) for row in rows)
+        return cls(tuple(name for name in COLUMNS if any(line.cells[name] for line in lines)), lines)
+
+    def without(self, column: str) -> "Table":
+        return Table(tuple(name for name in self.columns if name != column), self.lines)
+
+    def draw(self, style: str) -> list[str]:
+        """The header, a rule, and then one string for each line, in one of tabulate's styles."""
+        from tabulate import tabulate
+
+        body = [[line.cells[name] for name in self.columns] for line in self.lines]
+        align = [COLUMNS[name] for name in self.columns]
+        # Left to parse numbers, tabulate would turn a case named 1e5 into 100000.
+        return tabulate(body, self.columns, tablefmt=style, colalign=align, disable_numparse=True).split("\n")
+
+
+def subject(result: Result) -> str:
+    """What was compared, and where."""
+    sides = " → ".join(filter(None, map(_revision, (result.base, result.head))))
+    machine = result.machine.gpu or result.machine.cpu or result.machine.name
+    return plain(f"{sides} on {machine}" if sides and machine else sides or machine)
+
+
+def case_of(row: Row) -> str:
+    return plain(" ".join(filter(None, (row.case, row.pin and f"vs pin {row.pin[:7]}"))))
+
+
+def tone_of(result: Result) -> Tone:
+    return "good" if result.passed else "bad" if result.exit_code == FAILED else "doubtful"
+
+
+def _revision(revision: Revision) -> str:
+    commit = revision.commit[:7]
+    if revision.dirty:
+        return f"working tree ({commit}, dirty)" if commit else "working tree"
+    if revision.commit.startswith(revision.name):
+        return commit
+    return f"{revision.name} ({commit})" if commit else revision.name
+
+
+def _cells(row: Row) -> dict[str, str]:
+    return {
+        "Kernel": plain(row.kernel),
+        "Case": case_of(row),
+        "Base": duration(row.base.median_ns) if row.base else "",
+        "Head": duration(row.head.median_ns) if row.head else "",
+        "Change": cells.change(row.change),
+        "Interval": cells.interval(row.interval, row.change),
+        "p": cells.probability(row.p),
+        "Verdict": _verdict(row),
+    }
+
+
+def _verdict(row: Row) -> str:
+    text: str = row.verdict
+    if row.verdict in ("slower", "faster") and row.change is not None and row.change > -1:
+        ratio = 1 + row.change if row.verdict == "slower" else 1 / (1 + row.change)
+        text = f"{cells.factor(ratio)} {text}".lstrip()
+    elif row.verdict == "same" and (threshold := cells.threshold(row.threshold)):
+        text += f" (threshold {threshold})"
+    if row.clock == "call":
+        text += " (call time)"
+    return text if row.accepted is None else f"{text}, accepted"
+
+
+def _tone(row: Row) -> Tone:
+    if row.exit_code == FAILED:
+        return "bad"
+    if row.exit_code != PASSED or row.accepted is not None or row.verdict in ("inconclusive", "unmeasured"):
+        return "doubtful"
+    if row.verdict in ("faster", "fixed"):
+        return "good"
+    return "quiet" if row.verdict in ("identical", "skipped") else "neutral"
