@@ -23,10 +23,7 @@ def check(rig: Rig, request: Check) -> tuple[Note, ...]:
     try:
         for number in range(1, request.calls + 1):
             rig.call(side)
-            if (found := rig.disagreement()) and _may_be_cancellation(found[0]):
-                _learn_scale(rig, side)
-                found = rig.disagreement()
-            if found:
+            if found := confirmed_disagreement(rig, side):
                 raise rig.blame(side, *_explain(rig, side, number, *found))
     except Exception:
         if rig.standard == side:  # A side that failed is no standard for the other.
@@ -50,21 +47,18 @@ def _set_standard(rig: Rig, side: Side) -> dict[str, Array]:
     return outputs
 
 
-def _may_be_cancellation(buffer: Buffer) -> bool:
-    return is_float(buffer.dtype) and buffer.plan.size < FEW_VALUES
-
-
-def _learn_scale(rig: Rig, side: Side) -> None:
+def confirmed_disagreement(rig: Rig, side: Side, slack: float = 1) -> tuple[Buffer, Mismatch] | None:
     """A sum can land near zero by chance, and its own size then says nothing of its rounding. Other inputs do."""
-    seed, standard = rig.seed, rig.standard
-    author: Side = "base" if standard == "base" else side
-    kept = {name: np.array(values) for name, values in rig.read_outputs().items()}
-    for other in (*range(seed + 1000, seed + 1000 + _OTHER_DRAWS), seed):
-        rig.draw(other)
-        _set_standard(rig, author)
+    found = rig.disagreement(slack)
+    if found is None or not is_float(found[0].dtype) or found[0].plan.size >= FEW_VALUES:
+        return found
     # The call under suspicion is judged, not a new one that might be luckier.
-    for buffer in rig.buffers.outputs:
-        rig.memory.write(buffer.live, kept[buffer.plan.name])
+    with rig.preserved():
+        author: Side = "base" if rig.standard == "base" else side
+        for seed in range(rig.seed + 1000, rig.seed + 1000 + _OTHER_DRAWS):
+            rig.draw(seed)
+            _set_standard(rig, author)
+    return rig.disagreement(slack)
 
 
 def _explain(rig: Rig, side: Side, number: int, buffer: Buffer, found: Mismatch) -> tuple[str, str]:

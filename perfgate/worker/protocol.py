@@ -36,6 +36,8 @@ class Prepare(msgspec.Struct, frozen=True, tag=True):
     workload: Workload
     binaries: dict[Side, Binary]
     seed: int
+    scales: dict[str, float] = {}
+    """The outputs' typical magnitudes, where a check has already found them."""
 
 
 class Check(msgspec.Struct, frozen=True, tag=True):
@@ -88,6 +90,7 @@ class Reply(msgspec.Struct, frozen=True):
     gpu: Gpu | None = None
     gpu_clock: Literal["cupti", "events"] | None = None
     series: dict[Clock, Series] = {}
+    scales: dict[str, float] = {}
     notes: tuple[Note, ...] = ()
 
 

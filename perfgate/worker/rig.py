@@ -1,7 +1,8 @@
 """One case, ready to run: buffers filled, both sides callable, and a standard to hold their outputs to."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Rig:
         on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
         self.reference = Reference(workload, heartbeat, on_gpu) if workload.reference else None
         self.buffers = Buffers(workload.buffers, memory)
-        self.scales = dict.fromkeys((buffer.plan.name for buffer in self.buffers.outputs), 0.0)
+        self.scales = dict.fromkeys((buffer.plan.name for buffer in self.buffers.outputs), 0.0) | request.scales
         """Each output's typical magnitude, which default tolerances follow."""
         self.standard: str | None = None
         """Whose outputs the `expected` blocks hold for the present inputs."""
@@ -95,6 +96,17 @@ class Rig:
             assert buffer.expected is not None
             self.memory.copy(buffer.expected, buffer.live)
         self.standard = side
+
+    @contextmanager
+    def preserved(self) -> Iterator[None]:
+        """Puts the inputs, the outputs and the standard back as they were."""
+        blocks = [block for each in self.buffers.all.values() for block in (each.live, each.initial, each.expected)]
+        kept = [(block, np.array(self.memory.read(block, by_name("uint8")))) for block in blocks if block]
+        seed, standard = self.seed, self.standard
+        yield
+        for block, contents in kept:
+            self.memory.write(block, contents)
+        self.seed, self.standard, self._drawn = seed, standard, None
 
     def read_outputs(self) -> dict[str, Array]:
         return {each.plan.name: self.memory.read(each.live, each.dtype) for each in self.buffers.outputs}

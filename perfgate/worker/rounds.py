@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from perfgate.results import Clock, Side
+from perfgate.worker.checks import confirmed_disagreement
 from perfgate.worker.clocks import Stopwatch
 from perfgate.worker.protocol import Sample, Series
 from perfgate.worker.rig import Rig
@@ -97,7 +98,7 @@ def _verify(rig: Rig, first: Side, second: Side) -> None:
         rig.widen_scales(outputs["base"])
     for side in ("head", "base"):
         restore(side)
-        if found := rig.disagreement(SLACK):
+        if found := confirmed_disagreement(rig, side, SLACK):
             text = found[1].describe(found[0].plan.name, rig.standard or "")
             cause = (
                 "passed its check, then was wrong while timed on fresh values (a cached result, skipped work or a race)"

@@ -28,7 +28,7 @@ class Station:
             return Reply()
         assert self._rig is not None
         if isinstance(request, Check):
-            return Reply(notes=checks.check(self._rig, request))
+            return Reply(notes=checks.check(self._rig, request), scales=self._rig.scales)
         return Reply(series=rounds.sample(self._rig, self._stopwatch, request))
 
     def _load(self, binary: Binary) -> Entry:

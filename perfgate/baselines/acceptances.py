@@ -1,0 +1,79 @@
+"""baselines/<kernel>/accepted.toml: the deliberate changes that were let through, and why."""
+
+import datetime
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfgate.errors import UsageError
+from perfgate.repo.tree import Tree
+from perfgate.spec.documents import Table, decode
+from perfgate.system.files import write_atomically
+
+SCHEMA = 1
+MAX_REASON = 1000
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    reason: str
+    up_to: float | None = None
+    outputs: bool = False
+    date: str = ""
+
+
+def path_of(kernel: str) -> str:
+    return f"baselines/{kernel}/accepted.toml"
+
+
+def added(base: Tree, head: Tree, old_name: str, name: str) -> tuple[Acceptance, ...]:
+    """The entries that head adds. Those that only moved with a renamed kernel are not new."""
+    if head.blob(path_of(name)) in (None, base.blob(path_of(name))):
+        return ()
+    entries = Counter(_parse(head.read(path_of(name)), path_of(name)))
+    for path in {path_of(old_name), path_of(name)}:
+        data = base.read(path)
+        try:
+            entries -= Counter(_parse(data, path))
+        except UsageError:
+            # Repairing a damaged file must not bring its old entries back to life.
+            entries = Counter(each for each in entries if not each.date or each.date not in decode(data or b""))
+    return tuple(entries)
+
+
+def append(root: Path, kernel: str, reason: str, up_to: float | None, outputs: bool) -> Path:
+    """Keeps what the file already holds, comments included, and refuses to touch one that it cannot read."""
+    import tomli_w
+
+    reason = " ".join(reason.encode(errors="replace").decode().split())
+    if not 0 < len(reason) <= MAX_REASON:
+        raise UsageError(f"--reason has {len(reason):,} characters; say why in 1 to {MAX_REASON:,}")
+    path = root / path_of(kernel)
+    old = path.read_bytes() if path.exists() else b""
+    count = len(_parse(old, path_of(kernel)))
+    entry: dict[str, object] = {"date": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}", "reason": reason}
+    entry |= {"up_to": f"{up_to * 100:.6g}%"} if up_to else {}
+    entry |= {"outputs": True} if outputs else {}
+    text = f"{decode(old).rstrip() or f'schema = {SCHEMA}'}\n\n[[accepted]]\n{tomli_w.dumps(entry)}"
+    data = (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
+    assert len(_parse(data, path_of(kernel))) == count + 1
+    write_atomically(path, data)
+    return path
+
+
+def _parse(data: bytes | None, file: str) -> list[Acceptance]:
+    root = Table.parse(data or b"", file)
+    if (schema := root.data.get("schema", SCHEMA)) != SCHEMA:
+        raise root.error("schema", f"this perfgate reads format {SCHEMA}, not {schema!r:.20}; upgrade perfgate")
+    root.allow(("schema", "accepted"))
+    items = root.data.get("accepted", [])
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise root.error("accepted", "expected [[accepted]] entries; add them with perfgate accept")
+    return [_entry(Table(item, file, f"accepted[{number}].")) for number, item in enumerate(items, 1)]
+
+
+def _entry(table: Table) -> Acceptance:
+    table.allow(("date", "reason", "up_to", "outputs"))
+    if not (reason := (table.text("reason") or "").strip()):
+        raise table.error("reason", "missing; say why the change is accepted")
+    return Acceptance(reason, table.fraction("up_to"), table.flag("outputs"), str(table.data.get("date", "")))

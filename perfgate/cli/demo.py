@@ -1,0 +1,90 @@
+"""perfgate demo"""
+
+import shutil
+from importlib import resources
+from pathlib import Path
+
+import click
+
+from perfgate.build import compilers
+from perfgate.cli import demo_changes
+from perfgate.cli.output import Output
+from perfgate.cli.shared_options import reporting
+from perfgate.errors import UnmeasurableError, UsageError
+from perfgate.gate import method
+from perfgate.gate.lab import Lab
+from perfgate.gate.options import Options
+from perfgate.repo import authoring
+from perfgate.report import progress
+from perfgate.report.table import plain
+from perfgate.results import PASSED, UNKNOWN
+from perfgate.spec.settings import Settings
+from perfgate.system.scratch import Scratch, open_scratch
+
+
+@click.command("demo")
+@click.option("--cpu", is_flag=True, help="Use the CPU kernels even if there is a GPU.")
+@click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Make the repository here, and keep it.")
+@reporting
+def command(cpu: bool, keep: Path | None, format_name: str, files: tuple[Path, ...]) -> int:
+    """Watch the gate judge four real commits in a scratch repository."""
+    output = Output(format_name, files)
+    if keep and keep.exists() and any(keep.iterdir()):
+        raise UsageError(f"{keep} is not empty; name a new folder")
+    with open_scratch() as scratch:
+        obstacle = "--cpu" if cpu else _gpu_obstacle(scratch)
+        _say(f"Using the CPU kernels ({plain(obstacle)})." if obstacle else "Using the CUDA kernels.")
+        folder = keep.absolute() if keep else scratch.folder("demo")
+        _make_repository(folder, on_gpu=not obstacle)
+        _say("\n$ perfgate compare main HEAD\n")
+        with progress.showing() as report:
+            result = method.compare("main", "HEAD", folder, Options(), report)
+    output.deliver(result)
+    if any(row.verdict == "unmeasured" for row in result.rows):
+        _say("\nThe demo could not measure everything; run perfgate doctor.")
+        return UNKNOWN
+    _say(f"\nThe gate exited {result.exit_code}. The demo plants a slowdown and a bug, so 1 is the right answer.")
+    return PASSED
+
+
+def bundled_kernels() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(str(resources.files("perfgate")))
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent / "kernels"
+
+
+def _gpu_obstacle(scratch: Scratch) -> str | None:
+    try:
+        with Lab(scratch, Settings.timeout, 0) as lab:
+            lab.ready(gpu=True)
+        compilers.find("nvcc", scratch)
+    except UnmeasurableError as error:
+        return str(error).partition(";")[0]
+    return None
+
+
+def _make_repository(folder: Path, on_gpu: bool) -> None:
+    names = demo_changes.GPU_KERNELS if on_gpu else demo_changes.CPU_KERNELS
+    changes = demo_changes.GPU if on_gpu else demo_changes.CPU
+    kernels = folder / "kernels"
+    for name in names:
+        shutil.copytree(bundled_kernels() / name, kernels / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for change in changes:
+        if change.before:
+            _edit(kernels / change.file, change.old, change.new)
+    authoring.create(folder)
+    authoring.commit_all(folder, "Add the kernels")
+    authoring.branch(folder, "tuning")
+    _say("A branch makes these commits:")
+    for change in changes:
+        _edit(kernels / change.file, *((change.new, change.old) if change.before else (change.old, change.new)))
+        authoring.commit_all(folder, change.message)
+        _say(f"  {change.message}")
+
+
+def _edit(path: Path, old: str, new: str) -> None:
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)

@@ -1,0 +1,90 @@
+"""perfgate doctor"""
+
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import click
+from tabulate import tabulate
+
+from perfgate import __version__
+from perfgate.build import cache, compilers
+from perfgate.errors import PerfgateError, UnmeasurableError
+from perfgate.gate import catalog
+from perfgate.gate.lab import Lab
+from perfgate.repo.command import Git
+from perfgate.repo.repository import open_repository
+from perfgate.report.table import plain
+from perfgate.spec.settings import Settings, load_settings
+from perfgate.system import host
+from perfgate.system.scratch import Scratch, open_scratch
+
+Finding = tuple[str, Literal["ok", "missing", "problem"], str]
+_COMPILERS = {"cc": "C compiler", "c++": "C++ compiler", "nvcc": "nvcc"}
+
+
+@click.command("doctor")
+@click.option("--gpu", type=click.IntRange(min=0), default=0, metavar="N", help="Which GPU to look at. [default: 0]")
+def command(gpu: int) -> None:
+    """Show what is installed, what is missing, and how to get it."""
+    with open_scratch() as scratch:
+        findings = [*_tools(scratch), *_devices(scratch, gpu), *_kernels()]
+    click.echo(tabulate([[plain(cell) for cell in row] for row in findings], tablefmt="plain", disable_numparse=True))
+
+
+def _tools(scratch: Scratch) -> Iterator[Finding]:
+    yield "perfgate", "ok", f"{__version__} on Python {platform.python_version()}"
+    try:
+        yield "git", "ok", Git(Path("/")).text("--version")
+    except PerfgateError as error:
+        yield "git", "missing", str(error)
+    for name, label in _COMPILERS.items():
+        try:
+            yield label, "ok", compilers.find(name, scratch).release
+        except UnmeasurableError as error:
+            yield label, "missing", str(error)
+    if compilers.has_nvrtc():
+        yield "NVRTC", "ok", "the bindings are installed"
+    else:
+        yield "NVRTC", "missing", "__global__ kernels will be built by nvcc; the cuda12 and cuda13 extras bring it"
+    nearest = next(path for path in (cache.home(), *cache.home().parents) if path.exists())
+    if os.access(nearest, os.W_OK):
+        yield "build cache", "ok", str(cache.home())
+    else:
+        yield "build cache", "problem", f"cannot write {cache.home()}, so every run rebuilds; set PERFGATE_CACHE"
+
+
+def _devices(scratch: Scratch, index: int) -> Iterator[Finding]:
+    with Lab(scratch, Settings.timeout, index) as lab:
+        step = "CPU"
+        try:
+            lab.ready(gpu=False)
+            yield step, "ok", f"{host.cpu_name()}, {host.cores()} cores"
+            step = "GPU"
+            gpu = lab.find_gpu()
+            yield step, "ok", f"{gpu.name}, {gpu.arch}, driver for {gpu.driver}"
+            step = "CuPy"
+            lab.ready(gpu=True)
+            yield step, "ok", "runs kernels on this GPU"
+            yield ("CUPTI", "missing", lab.notes[0].text) if lab.notes else ("CUPTI", "ok", "records device time")
+        except UnmeasurableError as error:
+            yield step, "missing", str(error)
+
+
+def _kernels() -> Iterator[Finding]:
+    try:
+        with open_repository() as repository:
+            tree = repository.working_tree()
+            settings = load_settings(tree.read)
+            found = catalog.discover(tree, settings)
+            problems = [str(each.problem) for each in found.values() if each.problem]
+    except PerfgateError as error:
+        yield "kernels", "missing", str(error)
+        return
+    if found:
+        yield "kernels", "ok", f"{len(found) - len(problems)} of {len(found)} declarations read"
+    else:
+        yield "kernels", "missing", f"there is no kernel.toml below {settings.kernels}/"
+    yield from (("kernel", "problem", problem) for problem in problems)

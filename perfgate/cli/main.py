@@ -1,0 +1,80 @@
+"""The command line's entry point, and the one place where a failure becomes an exit code."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+import traceback
+
+import click
+
+from perfgate import __version__
+from perfgate.errors import PerfgateError, UsageError
+from perfgate.report.table import plain
+from perfgate.results import INTERRUPTED, MISUSED, UNKNOWN
+from perfgate.spec.documents import suggest
+
+COMMANDS = ("compare", "accept", "demo", "doctor")
+"""Each is the `command` of the module of that name, imported when it is used."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise UsageError(
+                f"{cmd_name!r:.60} is not a command; {suggest(cmd_name, COMMANDS) or 'see perfgate --help'}"
+            )
+        command: click.Command = importlib.import_module(f"perfgate.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="perfgate")
+def _perfgate() -> None:
+    """Is each kernel still right, and is it still as fast?"""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(_run(sys.argv[1:] or ["--help"]))
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        with _perfgate.make_context("perfgate", arguments) as context:
+            return int(_perfgate.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "perfgate"
+        message = error.format_message()
+        if "\n" in message and message.startswith("Usage:"):
+            click.echo(message, err=True)
+            return MISUSED
+        return _fail(f"{message} See {where} --help", MISUSED)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNKNOWN
+    except UsageError as error:
+        return _fail(str(error), MISUSED)
+    except PerfgateError as error:
+        return _fail(str(error), UNKNOWN)
+    except OSError as error:
+        return _fail(f"{error.filename or 'the system refused'}: {error.strerror or error}", UNKNOWN)
+    except Exception:
+        traceback.print_exc()
+        return _fail("a fault in perfgate itself; please report it with the lines above", UNKNOWN)
+
+
+def _fail(message: str, code: int) -> int:
+    click.echo(f"perfgate: {plain(message)}", err=True)
+    return code

@@ -1,0 +1,52 @@
+"""The options that every measuring command takes. Their names are the fields of `Options`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from perfgate.report.formats import FORMATS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MEASURING = (
+    click.option("-k", "--kernel", "kernels", multiple=True, metavar="GLOB", help="Only these kernels. Repeatable."),
+    click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases. Repeatable."),
+    click.option("--threshold", metavar="2%", help="The smallest change that counts. [default: GPU 1%, CPU 3%]"),
+    click.option("--force", is_flag=True, help="Time even what is identical."),
+    click.option("--budget", type=float, metavar="SECONDS", help="Of timing, per row. [default: 10]"),
+    click.option("--timeout", type=float, metavar="SECONDS", help="For one call of a kernel. [default: 30]"),
+    click.option("--seed", type=int, default=0, metavar="N", help="Of the inputs and the shuffle. [default: 0]"),
+    click.option("--gpu", type=int, default=0, metavar="N", help="Which GPU to use. [default: 0]"),
+    click.option("--arch", metavar="sm_90", help="What to build for. [default: the GPU's]"),
+    click.option("--strict", is_flag=True, help="Exit 3 on any inconclusive row."),
+    click.option("--allow-unmeasured", is_flag=True, help="Pass kernels that this machine cannot run."),
+)
+_REPORTING = (
+    click.option(
+        "--format", "format_name", type=click.Choice(list(FORMATS)), default="table", help="Of standard output."
+    ),
+    click.option(
+        "-o",
+        "--output",
+        "files",
+        multiple=True,
+        type=click.Path(dir_okay=False, readable=False, path_type=Path),
+        help="Also write the report here, in the format of its extension. Repeatable.",
+    ),
+)
+
+
+def measuring(function: F) -> F:
+    return _apply(_MEASURING, function)
+
+
+def reporting(function: F) -> F:
+    return _apply(_REPORTING, function)
+
+
+def _apply(options: tuple[Callable[[Any], Any], ...], function: F) -> F:
+    for option in reversed(options):
+        function = option(function)
+    return function

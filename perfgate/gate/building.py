@@ -1,0 +1,109 @@
+"""Step 3: build both sides of every selected kernel, in parallel."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+
+from perfgate.build.builder import Builder, Built
+from perfgate.errors import BuildError, UnmeasurableError, UsageError
+from perfgate.gate.catalog import Version
+from perfgate.gate.lab import Lab
+from perfgate.gate.options import Options, Progress
+from perfgate.gate.pairs import Pair
+from perfgate.results import Note, Row
+from perfgate.spec.model import Spec
+from perfgate.system import host, janitor
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    version: Version
+    built: Built
+
+    @property
+    def spec(self) -> Spec:
+        return self.version.spec
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A pair that is ready to run."""
+
+    pair: Pair
+    base: Entrant | None
+    head: Entrant
+    base_fault: Note | None = None
+    """Why a base that exists has no binary."""
+
+
+def build(pairs: list[Pair], lab: Lab, options: Options, progress: Progress) -> list[Row | Match]:
+    builder = Builder(lab.scratch)
+    settled: list[Row | Match] = []
+    jobs: dict[Version, Future[Built]] = {}
+    started = []
+    with ThreadPoolExecutor(host.cores()) as pool:
+        try:
+            for pair in pairs:
+                arch = _target(pair, lab, options)
+                if isinstance(arch, Row):
+                    settled.append(arch)
+                    continue
+                started.append(pair)
+                for side in pair.readable:
+                    if side not in jobs:
+                        named = next((name for name in side.spec.archs if name.rstrip("af") == arch), arch)
+                        jobs[side] = pool.submit(builder.build, side.tree, side.spec, side.evidence, named)
+            progress("Building", 0, len(jobs))
+            for done, _ in enumerate(as_completed(jobs.values()), 1):
+                progress("Building", done, len(jobs))
+        except BaseException:  # Or an interrupt would wait for the compilers.
+            pool.shutdown(wait=False, cancel_futures=True)
+            janitor.kill_marked(janitor.MARK, str(lab.scratch.path))
+            raise
+    builder.finish()
+    return settled + [_outcome(pair, jobs, options) for pair in started]
+
+
+def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
+    """The architecture to build for, or the row of a kernel that cannot run here. Starts the worker meanwhile."""
+    specs = [side.spec for side in pair.readable]
+    if not any(spec.on_gpu for spec in specs):
+        lab.bench(gpu=False)
+        return ""
+    try:
+        arch = lab.find_gpu().arch
+    except UnmeasurableError as error:
+        if options.arch is None:
+            return pair.row("unmeasured", Note("no-gpu", str(error)))
+        arch = options.arch
+    # Narrowing archs would be a way to slip past the gate.
+    deciding = [pair.head.spec] if pair.new_outputs else specs
+    if not any(spec.runs_on(arch) for spec in deciding):
+        return pair.row("skipped", Note("archs", f"runs on {', '.join(pair.head.spec.archs)}, and this GPU is {arch}"))
+    return options.arch or arch
+
+
+def _outcome(pair: Pair, jobs: dict[Version, Future[Built]], options: Options) -> Row | Match:
+    try:
+        head = Entrant(pair.head, jobs[pair.head].result())
+    except UnmeasurableError as error:
+        return pair.row("unmeasured", Note("toolchain", str(error)))
+    except BuildError as error:
+        return pair.row("broken", Note("build", f"head does not build: {error}", error.file, error.line, error.log))
+    if pair.base is None:
+        return Match(pair, None, head)
+    try:
+        if pair.base.problem:
+            raise pair.base.problem
+        base = Entrant(pair.base, jobs[pair.base].result())
+    except UnmeasurableError as error:
+        return pair.row("unmeasured", Note("toolchain", f"base: {error}"))
+    except (BuildError, UsageError) as error:
+        return Match(pair, None, head, Note("base-build", f"base does not build: {error}"))
+    if not options.force and pair.same_workload and _identity(base.built) == _identity(head.built):
+        return pair.row("identical", Note("same-binary", "the source changed, but it compiles to the same code"))
+    return Match(pair, base, head)
+
+
+def _identity(built: Built) -> tuple[str, list[str]]:
+    """Arguments are passed by name, so swapping two names changes the call and leaves the binary alone."""
+    return built.digest, [parameter.name for parameter in built.signature.parameters]

@@ -1,0 +1,100 @@
+"""The workers of one run: one for the CPU and one for the GPU, each replaced when it can no longer be trusted."""
+
+from perfgate.errors import UnmeasurableError
+from perfgate.results import Machine, Note
+from perfgate.system import host
+from perfgate.system.scratch import Scratch
+from perfgate.worker.client import Worker
+from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Prepare, Probe, Reply, Sample
+
+
+class Bench:
+    """One worker. It starts up in the background, and the first request waits for that."""
+
+    def __init__(self, worker: Worker, gpu: bool) -> None:
+        self.worker = worker
+        self.opened: Reply | None = None
+        self.loaded: set[str] = set()
+        """The binaries that have run in this process."""
+        self._prepared: Prepare | None = None
+        worker.send(Open(gpu))
+
+    def ask(self, setup: Prepare, request: Check | Sample) -> Reply:
+        self.prepare(setup)
+        sides = (request.side,) if isinstance(request, Check) else request.sides
+        self.loaded.update(setup.binaries[side].path for side in sides)
+        return self.worker.ask(request)
+
+    def prepare(self, setup: Prepare) -> None:
+        self.wait()
+        if self._prepared is not setup:
+            self._prepared = None
+            self.worker.ask(setup)
+            self._prepared = setup
+
+    def wait(self) -> Reply:
+        self.opened = self.opened or self.worker.receive()
+        return self.opened
+
+
+class Lab:
+    def __init__(self, scratch: Scratch, timeout: float, gpu_index: int) -> None:
+        self.scratch, self._timeout, self._gpu_index = scratch, timeout, gpu_index
+        self._benches: dict[bool, Bench] = {}
+        self._gpu: Gpu | UnmeasurableError | None = None
+        self._gpu_opened = Reply()
+
+    def __enter__(self) -> "Lab":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.renew()
+
+    def find_gpu(self) -> Gpu:
+        if self._gpu is None:
+            worker = Worker(self.scratch, self._timeout, self._gpu_index)
+            try:
+                self._gpu = worker.ask(Probe()).gpu
+                self._benches[True] = Bench(worker, gpu=True)
+            except FaultError as error:
+                self._gpu = UnmeasurableError(str(error))
+        if isinstance(self._gpu, UnmeasurableError):
+            raise self._gpu
+        assert self._gpu is not None
+        return self._gpu
+
+    def bench(self, gpu: bool) -> Bench:
+        if gpu not in self._benches or not self._benches[gpu].worker.alive:
+            self._benches[gpu] = Bench(Worker(self.scratch, self._timeout, self._gpu_index if gpu else None), gpu)
+        return self._benches[gpu]
+
+    def ready(self, gpu: bool) -> Bench:
+        """Raises `UnmeasurableError` if no kernel of that kind can run here."""
+        if gpu:
+            self.find_gpu()
+        try:
+            bench = self.bench(gpu)
+            opened = bench.wait()
+        except FaultError as error:
+            if gpu and not self._gpu_opened.gpu_clock:  # It would fail again, and as slowly, for every kernel.
+                self._gpu = UnmeasurableError(str(error))
+            raise UnmeasurableError(str(error)) from None
+        if gpu and self._gpu_opened.gpu_clock != "events":
+            self._gpu_opened = opened
+        return bench
+
+    def renew(self) -> None:
+        """The next request goes to a fresh process. The old one ends first, which a GPU in exclusive mode needs."""
+        while self._benches:
+            self._benches.popitem()[1].worker.stop()
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self._gpu_opened.notes
+
+    @property
+    def machine(self) -> Machine:
+        cpu = host.cpu_name()
+        if not isinstance(gpu := self._gpu, Gpu):
+            return Machine(cpu, cpu)
+        return Machine(gpu.name, cpu, gpu.name, gpu.arch, gpu.driver, self._gpu_opened.gpu_clock)

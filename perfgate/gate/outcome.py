@@ -1,0 +1,106 @@
+"""From verdicts to a decision: what has been accepted, each row's exit code, and the sentence that says why."""
+
+import math
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+import msgspec
+
+from perfgate.gate.options import Terms
+from perfgate.gate.pairs import Pair
+from perfgate.results import FAILED, PASSED, UNKNOWN, Note, Row, Verdict
+
+_RANK = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
+_SEVERITY = {FAILED: 0, UNKNOWN: 1, PASSED: 2}
+_OWN_FAULTS = ("internal", "worker")
+_NEW_WORKLOAD = ("mismatch", "unwritten", "input-changed", "out-of-bounds", "incomparable")
+
+
+def settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
+    """Applies acceptances, and sets the exit code."""
+    codes = {note.code for note in row.notes}
+    code = _exit_code(row, terms)
+    accepted = None
+    if pair and row.change is not None and code != PASSED:
+        allowed = [each for each in pair.acceptances if each.up_to]
+        accepted = next((each for each in allowed if each.up_to and row.change <= each.up_to), None)
+        if allowed and not accepted:
+            text = f"only a slowdown of up to {max(each.up_to or 0 for each in allowed):.1%} was accepted"
+            row = msgspec.structs.replace(row, notes=(*row.notes, Note("over-accepted", text)))
+    if pair and pair.new_outputs and not accepted:
+        if "outputs-differ" in codes and row.change is not None and code == PASSED:
+            row = msgspec.structs.replace(row, verdict="wrong")
+        if code == PASSED or ("incomparable" in codes and row.head):
+            accepted = pair.new_outputs
+    return msgspec.structs.replace(row, accepted=accepted and accepted.reason, exit_code=PASSED if accepted else code)
+
+
+def _exit_code(row: Row, terms: Terms) -> int:
+    if row.verdict in ("slower", "wrong", "broken"):
+        return FAILED
+    if row.verdict == "unmeasured":
+        excused = terms.allow_unmeasured and not any(note.code in _OWN_FAULTS for note in row.notes)
+        return PASSED if excused else UNKNOWN
+    if row.verdict == "inconclusive" and (terms.strict or (row.change or 0) > 2 * (row.threshold or 0)):
+        return UNKNOWN
+    return PASSED
+
+
+def worst_first(rows: Iterable[Row]) -> tuple[Row, ...]:
+    def key(row: Row) -> tuple[int, int, float, str, float]:
+        size = abs(math.log1p(row.change or 0)) if row.verdict in ("slower", "faster") else 0
+        return _SEVERITY[row.exit_code], _RANK[row.verdict], -size, row.kernel, row.head.median_ns if row.head else 0
+
+    return tuple(sorted(rows, key=key))
+
+
+def exit_code(rows: Iterable[Row]) -> int:
+    return min((row.exit_code for row in rows), key=_SEVERITY.__getitem__, default=PASSED)
+
+
+def summary(rows: tuple[Row, ...]) -> str:
+    code = exit_code(rows)
+    if code == PASSED:
+        if all(row.verdict == "identical" for row in rows):
+            return f"Passed: no kernel changed ({len(rows)} identical)."
+        counts = Counter(
+            "accepted" if row.accepted and _RANK[row.verdict] <= _RANK["inconclusive"] else row.verdict for row in rows
+        )
+        return f"Passed: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}."
+    worst: dict[str, Row] = {}
+    for row in rows:
+        if row.exit_code == code:
+            worst.setdefault(row.kernel, row)
+    causes = [f"{kernel} {_phrase(row)}" for kernel, row in worst.items()]
+    if len(causes) > 4:
+        causes[3:] = [f"and {len(causes) - 3} more kernels"]
+    return f"{'Failed' if code == FAILED else 'Not measured'}: {'; '.join(causes)}."
+
+
+def _phrase(row: Row) -> str:
+    if row.verdict == "slower":
+        return f"is {row.change or 0:.1%} slower{' than its baseline' if row.pin else ''}"
+    if row.verdict == "inconclusive":
+        return f"may be slower (estimate {row.change or 0:+.1%})"
+    return {"wrong": "gives wrong output", "broken": "is broken"}.get(row.verdict, "could not be compared")
+
+
+def ways_through(rows: tuple[Row, ...], pairs: dict[str, Pair]) -> Iterator[Note]:
+    """For each kernel that blocks, the command that would accept it, if one would."""
+    for name, pair in pairs.items():
+        blocking = [row for row in rows if row.kernel == name and row.exit_code != PASSED]
+        flags = []
+        if slow := [row for row in blocking if row.verdict == "slower" and row.interval]:
+            # Room for the next measurement to differ a little.
+            limit = max(1.15 * row.interval[1] + (row.threshold or 0) for row in slow if row.interval)
+            flags += ["--up-to", f"{math.ceil(100 * limit)}%"]
+        redeclared = pair.base and not pair.new_outputs and not (pair.same_workload and pair.head.spec.reference)
+        if redeclared and any(note.code in _NEW_WORKLOAD for row in blocking for note in row.notes):
+            flags.append("--outputs")
+        if flags:
+            target = [name, *flags, "--reason", "WHY"] if name[0] != "-" else [*flags, "--reason", "WHY", "--", name]
+            yield Note(
+                "accept", f"if the change to {name} is deliberate: {shlex.join(['perfgate', 'accept', *target])}"
+            )

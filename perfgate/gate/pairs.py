@@ -1,0 +1,48 @@
+"""A kernel's two versions, and what can be said of them without a compiler."""
+
+from dataclasses import dataclass
+
+from perfgate.baselines.acceptances import Acceptance
+from perfgate.gate.catalog import Version
+from perfgate.results import Note, Row, Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    base: Version | None
+    head: Version
+    acceptances: tuple[Acceptance, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.head.name
+
+    @property
+    def readable(self) -> list[Version]:
+        return [side for side in (self.base, self.head) if side and not side.problem]
+
+    @property
+    def new_outputs(self) -> Acceptance | None:
+        return next((each for each in self.acceptances if each.outputs), None)
+
+    @property
+    def same_workload(self) -> bool:
+        base, head = self.base, self.head
+        if base is None or base.problem:
+            return False
+        return (base.spec, base.tolerance, base.reference_files) == (head.spec, head.tolerance, head.reference_files)
+
+    @property
+    def same_sources(self) -> bool:
+        base, head = self.base, self.head
+        if base is None or base.problem:
+            return False
+        if (base.folder, base.tree.identity) == (head.folder, head.tree.identity):
+            return True
+        return base.evidence.files == head.evidence.files and not (base.evidence.doubt or head.evidence.doubt)
+
+    def row(self, verdict: Verdict, *notes: Note) -> Row:
+        """A row about the whole kernel."""
+        if self.base and self.base.name != self.name:
+            notes = (*notes, Note("renamed", f"renamed from {self.base.name}"))
+        return Row(kernel=self.name, verdict=verdict, file=self.head.spec.path(self.head.spec.sources[0]), notes=notes)

@@ -1,0 +1,96 @@
+"""Steps 5 and 6: time one case in one process, in growing batches, until the rule decides."""
+
+import statistics
+import time
+from dataclasses import dataclass
+from itertools import count
+
+from perfgate.gate.heats import Heat
+from perfgate.gate.lab import Lab
+from perfgate.results import Clock, Judgement, Side, Times
+from perfgate.worker.protocol import Sample
+
+FIRST_BATCH = 50
+MOST_CALLS = 12_800
+THRESHOLDS: dict[Clock, float] = {"device": 0.01, "call": 0.10, "wall": 0.03}
+LEAST_CALL_NS = 10_000
+CHANGED = ("slower", "faster")
+
+
+@dataclass(frozen=True)
+class Rules:
+    threshold: float | None
+    """None for each clock's default."""
+    budget: float
+    rows: int
+    """How many races share the allowance for false alarms."""
+
+
+@dataclass(frozen=True)
+class Race:
+    times: dict[Clock, dict[Side, list[int]]]
+    judgements: dict[Clock, Judgement]
+
+    @property
+    def clock(self) -> Clock:
+        """The one that gives the row its verdict."""
+        if "wall" in self.times:
+            return "wall"
+        if not self.judgements:
+            return "device"
+        device, call = self.judgements["device"], self.judgements["call"]
+        if call.verdict in CHANGED:
+            return "device" if device.verdict == call.verdict and abs(device.change) > abs(call.change) else "call"
+        unsettled = call.verdict == "inconclusive" and call.change > 2 * call.threshold
+        return "call" if unsettled and device.verdict != "slower" else "device"
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.judgements[self.clock]
+
+    @property
+    def decided(self) -> bool:
+        return self.judgement.verdict == "slower" or all(j.verdict != "inconclusive" for j in self.judgements.values())
+
+    def side(self, side: Side, clock: Clock | None = None) -> Times:
+        samples = self.times[clock or self.clock][side]
+        return Times(float(statistics.median(samples)), tuple(samples))
+
+
+def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
+    """Every attempt after the first loads the sides in the other order."""
+    from perfgate.stats import rule  # SciPy is slow to import, and a run that times nothing does without it.
+
+    bench = lab.ready(heat.on_gpu)
+    bench.prepare(heat.setup)
+    sides = heat.sides[::-1] if attempt else heat.sides
+    deadline = time.monotonic() + rules.budget
+    times: dict[Clock, dict[Side, list[int]]] = {}
+    calls = 0
+    for look in count(1):
+        seed = heat.setup.seed << 16 | attempt << 8 | look
+        request = Sample(sides, calls or FIRST_BATCH, deadline - time.monotonic(), seed, look == 1, heat.agree)
+        judgements = {}
+        for clock, series in bench.ask(heat.setup, request).series.items():
+            so_far = times.setdefault(clock, {side: [] for side in sides})
+            for side in sides:
+                so_far[side] += series.times[side]
+            calls = len(so_far["head"])
+            if len(sides) == 2:
+                judgements[clock] = rule.judge(
+                    so_far["base"],
+                    so_far["head"],
+                    _threshold(clock, rules.threshold),
+                    series.resolution,
+                    least=LEAST_CALL_NS if clock == "call" else 0,
+                    alpha=rule.alpha_for(look, rules.rows),
+                )
+        result = Race(times, judgements)
+        if not judgements or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
+            break
+    return result
+
+
+def _threshold(clock: Clock, chosen: float | None) -> float:
+    """A call's time is too noisy for a threshold that was chosen for the device's."""
+    return max(chosen or 0, THRESHOLDS["call"]) if clock == "call" else chosen or THRESHOLDS[clock]

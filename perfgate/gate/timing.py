@@ -1,0 +1,136 @@
+"""Steps 5 to 7 over all cases: race each one, and make fresh processes confirm every change."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from perfgate.errors import UnmeasurableError
+from perfgate.gate.heats import Heat, fault_note
+from perfgate.gate.lab import Lab
+from perfgate.gate.options import Progress
+from perfgate.gate.race import CHANGED, FIRST_BATCH, THRESHOLDS, Race, Rules, race
+from perfgate.results import Note, Reading, Row, Verdict
+from perfgate.worker.protocol import Check, Fault, FaultError
+
+_STEPS = ("Timing", "Confirming", "Settling")
+_STRESS_CALLS = 100
+
+
+def time_all(
+    heats: list[Heat], lab: Lab, threshold_of: Callable[[Heat], float | None], budget: float, progress: Progress
+) -> dict[Heat, Row]:
+    rows: dict[Heat, Row] = {}
+    races: dict[Heat, list[Race]] = {heat: [] for heat in heats}
+    for attempt, step in enumerate(_STEPS):
+        pending = [heat for heat in heats if heat not in rows]
+        if attempt and pending:
+            lab.renew()
+        for done, heat in enumerate(pending):
+            progress(f"{step} {heat.label}", done, len(pending))
+            try:
+                races[heat].append(race(heat, lab, Rules(threshold_of(heat), budget, len(heats)), attempt))
+            except FaultError as error:
+                rows[heat] = _interrupted(heat, error.fault, lab)
+            except UnmeasurableError as error:
+                rows[heat] = _amend(heat.row, "unmeasured", Note("no-gpu", str(error)))
+            else:
+                if row := _conclude(heat, races[heat]):
+                    rows[heat] = row
+    return rows
+
+
+def default_threshold(heat: Heat) -> float:
+    return THRESHOLDS["device" if heat.on_gpu else "wall"]
+
+
+def _conclude(heat: Heat, races: list[Race]) -> Row | None:
+    """None while another process is needed."""
+    first, last = races[0], races[-1]
+    if len(heat.sides) == 1:
+        return msgspec.structs.replace(heat.row, head=first.side("head"), clock=first.clock)
+    found = first.judgement.verdict
+    # The confirming race is the one reported: the first was picked for looking extreme.
+    if found not in CHANGED or (len(races) > 1 and last.judgement.verdict == found):
+        return _row(heat, last, last.judgement.verdict)
+    if len(races) < len(_STEPS):
+        return None
+    changes = ", ".join(f"{each.judgement.change:+.1%}" for each in races)
+    note = Note("unconfirmed", f"looked {found} at first, which two fresh processes did not confirm ({changes})")
+    if all(each.judgement.verdict == "same" for each in races[1:]):
+        return _row(heat, last, "same", note)
+    return _row(heat, sorted(races, key=lambda each: each.judgement.change)[1], "inconclusive", note)
+
+
+def _row(heat: Heat, result: Race, verdict: Verdict, *notes: Note) -> Row:
+    judgement = result.judgement
+    readings = tuple(
+        Reading(
+            clock,
+            each.verdict,
+            each.change,
+            each.interval,
+            each.p,
+            each.threshold,
+            result.side("base", clock).median_ns,
+            result.side("head", clock).median_ns,
+        )
+        for clock, each in result.judgements.items()
+    )
+    return msgspec.structs.replace(
+        heat.row,
+        verdict=verdict,
+        change=judgement.change,
+        interval=judgement.interval,
+        p=judgement.p,
+        threshold=judgement.threshold,
+        clock=result.clock,
+        base=result.side("base"),
+        head=result.side("head"),
+        clocks=readings,
+        notes=(*notes, *_caveats(result), *heat.row.notes),
+    )
+
+
+def _caveats(result: Race) -> Iterator[Note]:
+    judgement, calls = result.judgement, len(result.times[result.clock]["head"])
+    if judgement.slow_calls:
+        side = "head" if judgement.verdict == "slower" else "base"
+        yield Note("slow-calls", f"some of {side}'s calls are much slower than the rest, so the change compares means")
+    for clock, each in result.judgements.items():
+        if each.verdict == "inconclusive" and judgement.verdict != "slower":
+            what = "call time" if clock == "call" else "time"
+            hiding = f"a change of up to {each.interval[1]:+.1%}" if each.interval else "any change"
+            advice = (
+                "raise --budget" if calls < FIRST_BATCH else "raise --budget or --threshold, or use a quieter machine"
+            )
+            yield Note("budget", f"after {calls:,} calls a side, {hiding} in {what} could be hiding; {advice}")
+    if result.clock == "call":
+        device = result.judgements["device"]
+        yield Note(
+            "call-time", f"the time of the whole call, host work included; device time changed {device.change:+.1%}"
+        )
+
+
+def _interrupted(heat: Heat, fault: Fault, lab: Lab) -> Row:
+    if fault.party == "head":
+        return _amend(heat.row, fault.verdict, fault_note(fault))
+    if fault.party == "base" and _base_fails_alone(heat, lab):
+        return _amend(heat.row, "fixed", fault_note(fault))
+    if fault.party == "base":
+        suspicion = Note("base-unstable", "base does not fail on its own, so head may be damaging the process")
+        return _amend(heat.row, "unmeasured", fault_note(fault), suspicion)
+    return _amend(heat.row, "unmeasured", fault.note)
+
+
+def _base_fails_alone(heat: Heat, lab: Lab) -> bool:
+    lab.renew()
+    try:
+        for redraw in (False, True):
+            lab.ready(heat.on_gpu).ask(heat.setup, Check("base", _STRESS_CALLS, redraw))
+    except FaultError as error:
+        return error.fault.party == "base" and error.fault.verdict != "unmeasured"
+    return False
+
+
+def _amend(row: Row, verdict: Verdict, *notes: Note) -> Row:
+    return msgspec.structs.replace(row, verdict=verdict, notes=(*notes, *row.notes))

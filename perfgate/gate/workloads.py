@@ -1,0 +1,83 @@
+"""One workload for two sides whose signatures and declarations may differ.
+
+The owner's buffers, inputs and reference apply, and the guest is fitted to them.
+"""
+
+import msgspec
+
+from perfgate.errors import UnmeasurableError
+from perfgate.gate.building import Entrant
+from perfgate.results import Side, Values
+from perfgate.spec.signature import element_types
+from perfgate.spec.workload import BufferPlan, Workload, plan_buffer, plan_call
+
+
+def alone(side: Side, entrant: Entrant, values: Values) -> Workload:
+    spec, signature = entrant.spec, entrant.built.signature
+    buffers = _plans(entrant, values)
+    call = plan_call(spec, signature, values, {name: name for name in buffers})
+    tolerances = (entrant.version.tolerance,)
+    return Workload(values, tuple(buffers.values()), spec.memory, {side: call}, reference_of(entrant), tolerances)
+
+
+def joined(workload: Workload, side: Side, guest: Entrant, values: Values, names: dict[str, str]) -> Workload:
+    """Adds the guest to the owner's workload. `names` comes from `aliases`."""
+    buffers = {plan.name: plan for plan in workload.buffers}
+    passed = {}
+    for name, plan in _plans(guest, values).items():
+        shared = buffers[names[name]] if name in names else None
+        if shared and shared.role == "scratch" and shared != msgspec.structs.replace(plan, name=shared.name):
+            shared = None
+        if shared is None:
+            # The other side does not write it, so there is nothing to compare it with.
+            own = f"{name} of {side}" if name in buffers else name
+            shared = buffers[own] = msgspec.structs.replace(
+                plan, name=own, role="scratch" if plan.is_output else plan.role
+            )
+        elif plan.nbytes > shared.nbytes:
+            raise UnmeasurableError(f"the shape of {name} differs between the sides, {shared.shape} and {plan.shape}")
+        passed[name] = shared.name
+    calls = {**workload.calls, side: plan_call(guest.spec, guest.built.signature, values, passed)}
+    return msgspec.structs.replace(workload, buffers=tuple(buffers.values()), calls=calls)
+
+
+def aliases(owner: Entrant, guest: Entrant) -> dict[str, str]:
+    """The guest's pointer names to the owner's. Raises if the two cannot share a workload."""
+    if (owner.spec.on_gpu, owner.spec.memory) != (guest.spec.on_gpu, guest.spec.memory):
+        raise UnmeasurableError("the sides differ in where they run or in the memory that they take")
+    ours, theirs = (element_types(each.spec, each.built.signature) for each in (owner, guest))
+    names = {name: name for name in theirs if name in ours}
+    for name in names:
+        if ours[name][0] != theirs[name][0] and ours[name][1] != "scratch":
+            raise UnmeasurableError(
+                f"the type of {name} differs between the sides, {ours[name][0]} and {theirs[name][0]}"
+            )
+    # A renamed pointer is the next one left over that has the same type and role.
+    spare = [name for name in ours if name not in theirs]
+    for name in (name for name in theirs if name not in ours):
+        if (twin := next((other for other in spare if ours[other] == theirs[name]), None)) is not None:
+            spare.remove(twin)
+            names[name] = twin
+    if not any(ours[name][1] in ("out", "inout") for name in names.values()):
+        raise UnmeasurableError("the sides have no output in common")
+    return names
+
+
+def variables(entrant: Entrant) -> set[str]:
+    """The values that it takes to call this side."""
+    spec = entrant.spec
+    expressions = [size for buffer in spec.buffers.values() for size in buffer.shape]
+    expressions += [each for buffer in spec.buffers.values() if buffer.init for each in buffer.init.arguments]
+    expressions += [*spec.launch.grid, *spec.launch.block, spec.launch.shared] if spec.launch else []
+    scalars = {parameter.name for parameter in entrant.built.signature.of_form("scalar")}
+    return scalars.union(*(expression.names for expression in expressions))
+
+
+def reference_of(entrant: Entrant) -> str | None:
+    spec = entrant.spec
+    return spec.reference and str(entrant.version.tree.checkout() / spec.path(spec.reference))
+
+
+def _plans(entrant: Entrant, values: Values) -> dict[str, BufferPlan]:
+    signature = entrant.built.signature
+    return {each.name: plan_buffer(entrant.spec, signature, each.name, values) for each in signature.of_form("pointer")}
