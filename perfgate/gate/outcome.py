@@ -15,7 +15,7 @@ from perfgate.results import FAILED, PASSED, UNKNOWN, Note, Row, Verdict
 _RANK = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 _SEVERITY = {FAILED: 0, UNKNOWN: 1, PASSED: 2}
 _OWN_FAULTS = ("internal", "worker")
-_NEW_WORKLOAD = ("mismatch", "unwritten", "input-changed", "out-of-bounds", "incomparable")
+_NEW_WORKLOAD = {"mismatch", "unwritten", "input-changed", "out-of-bounds"}
 
 
 def settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
@@ -96,8 +96,10 @@ def ways_through(rows: tuple[Row, ...], pairs: dict[str, Pair]) -> Iterator[Note
             # Room for the next measurement to differ a little.
             limit = max(1.15 * row.interval[1] + (row.threshold or 0) for row in slow if row.interval)
             flags += ["--up-to", f"{math.ceil(100 * limit)}%"]
-        redeclared = pair.base and not pair.new_outputs and not (pair.same_workload and pair.head.spec.reference)
-        if redeclared and any(note.code in _NEW_WORKLOAD for row in blocking for note in row.notes):
+        codes = {note.code for row in blocking for note in row.notes}
+        # Failing an unchanged reference is a bug, whatever is accepted.
+        redeclared = codes & _NEW_WORKLOAD and not (pair.same_workload and pair.head.spec.reference)
+        if pair.base and not pair.new_outputs and (redeclared or "incomparable" in codes):
             flags.append("--outputs")
         if flags:
             target = [name, *flags, "--reason", "WHY"] if name[0] != "-" else [*flags, "--reason", "WHY", "--", name]

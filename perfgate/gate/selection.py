@@ -73,15 +73,27 @@ def _match(
             yield left.pop(old.folder), right.pop(news[old.name].folder)
     if left and right:
         moves = repository.renames(next(iter(left.values())).tree, next(iter(right.values())).tree)
-        votes: Counter[tuple[str, str]] = Counter()
-        for source, target in moves.items():
-            # Declarations resemble each other more than sources do.
-            votes[posixpath.dirname(source), posixpath.dirname(target)] += 1 if source.endswith("kernel.toml") else 2
+        # Unrelated kernels have similar declarations, so a kernel.toml has no vote. A source kept elsewhere has.
+        votes = Counter(
+            (posixpath.dirname(source), posixpath.dirname(target))
+            for source, target in moves.items()
+            if posixpath.basename(source) != "kernel.toml"
+        )
+        votes.update(
+            (old.folder, new.folder)
+            for old in left.values()
+            for new in right.values()
+            if (sources := _sources(old)) and _sources(new) == [moves.get(path, path) for path in sources]
+        )
         for (source, target), _ in votes.most_common():
             if source in left and target in right:
                 yield left.pop(source), right.pop(target)
     yield from ((old, None) for old in left.values())
     yield from ((None, new) for new in right.values())
+
+
+def _sources(version: Version) -> list[str]:
+    return [] if version.problem else [version.spec.path(name) for name in version.spec.sources]
 
 
 def _wanted(

@@ -1,0 +1,152 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from projects import PERFGATE
+from toys import HONEST, SOURCE, TOML, declaration, kernel, source
+
+
+def test_reports_go_to_standard_output_and_to_files(project):
+    project.commit(kernel())
+    project.commit({SOURCE: source(micros=400)})
+    done = project.run("compare", "HEAD~..HEAD", "-o", "out/result.json", "-o", "result.md")
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "x slower" in done.stdout
+    assert "\x1b" not in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("Failed: double is")
+    assert "x slower" in (project.path / "result.md").read_text()
+    result = json.loads((project.path / "out/result.json").read_text())
+    assert (result["schema"], result["passed"], result["head"]["commit"]) == (
+        1,
+        False,
+        project.git("rev-parse", "HEAD"),
+    )
+    assert result["machine"]["name"]
+    assert result["rows"][0].keys() >= {"kernel", "case", "verdict", "accepted", "change", "interval", "p", "notes"}
+    assert result["rows"][0]["base"].keys() == {"median_ns", "samples_ns"}
+
+
+def test_a_terminal_gets_colour_and_a_progress_bar(project):
+    project.commit(kernel())
+    project.write({SOURCE: source(micros=400)})
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen([*PERFGATE, "compare"], cwd=project.path, stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        shown = b""
+        try:
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+        except OSError:
+            os.close(ours)
+    assert b"Confirming double main" in shown
+    assert b"\x1b[31m" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "files", "words"),
+    [
+        (["compare", "mian"], {}, "did you mean 'main'?"),
+        (["compare", "-k", "duoble"], {}, "did you mean 'double'?"),
+        (["compare", "--case", "nothing"], {}, "choose from main, ragged"),
+        (["compare", "--threshold", "2"], {}, 'write "2%"'),
+        (["compare", "--budget", "nan"], {}, "not a positive number of seconds"),
+        (["compare", "--seed", "-1"], {}, "--seed"),
+        (["compare", "--froce"], {}, "--force"),
+        (["compare", "-o", "result.xyz"], {}, ".json"),
+        (["compare", "-o", f"{TOML}/result.json"], {}, "not a writable folder"),
+        (["comapre"], {}, "did you mean 'compare'?"),
+        (["compare"], {TOML: declaration("flgas = []")}, f"{TOML}: flgas: unknown key; did you mean 'flags'?"),
+        (["compare"], {TOML: declaration(buffers='x = "n"')}, f"{TOML}: buffers.y: missing"),
+        (["compare"], {TOML: declaration(buffers='x = "n"\ny = "open(n)"')}, "is not allowed"),
+        (["compare"], {".perfgate.toml": "treshold = 1"}, "did you mean 'threshold'?"),
+        (["accept", "double", "--reason", "why"], {}, "--up-to 10%"),
+        (["accept", "doubel", "--reason", "why", "--outputs"], {}, "did you mean 'double'?"),
+        (["accept", "double", "--reason", " ", "--outputs"], {}, "say why"),
+        (["accept", "double", "--reason", "why", "--outputs"], {".gitignore": "baselines"}, "git ignores"),
+    ],
+)
+def test_bad_input_is_one_line_and_exit_2(project, arguments, files, words):
+    project.commit(kernel())
+    project.write(files)
+    done = project.run(*arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert words in done.stderr
+
+
+def test_no_kernel_is_not_a_pass(project):
+    project.commit({"README": ""})
+    done = project.run("compare")
+    assert (done.returncode, "no kernel found" in done.stderr) == (2, True)
+
+
+def test_accept_keeps_comments_and_never_overwrites_a_damaged_file(project):
+    name = "baselines/double/accepted.toml"
+    project.commit(kernel() | {name: b"\xef\xbb\xbf# ours\r\nschema = 1\r\n"})
+    assert project.run("accept", "kernels/double/", "--outputs", "--reason", "né\nw").returncode == 0
+    text = (project.path / name).read_bytes().decode()
+    assert text.startswith("# ours\r\nschema = 1\r\n\r\n[[accepted]]\r\n")
+    assert text.endswith('reason = "né w"\r\noutputs = true\r\n')
+    for damaged, words in (("<<<<<<< HEAD\n", "conflict"), ("schema = 2\n", "upgrade perfgate")):
+        project.write({name: damaged})
+        done = project.run("accept", "double", "--outputs", "--reason", "why")
+        assert (done.returncode, words in done.stderr, (project.path / name).read_text()) == (2, True, damaged)
+
+
+def test_doctor_says_what_is_missing(project):
+    project.commit(kernel() | {TOML: "flgas = 1"})
+    done = project.run("doctor", env={"CC": "no-such-compiler", "CUDA_VISIBLE_DEVICES": ""})
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert done.returncode == 0
+    for start in (
+        "git ok",
+        "C compiler missing the compiler no-such-compiler",
+        "GPU missing",
+        f"kernel problem {TOML}",
+    ):
+        assert any(line.startswith(start) for line in lines)
+
+
+def test_the_demo_shows_four_verdicts(project, tmp_path):
+    done = project.run("demo", "--cpu", "--format", "json", "--keep", tmp_path / "kept")
+    assert done.returncode == 0, done.stderr
+    assert {row["verdict"] for row in json.loads(done.stdout)["rows"]} >= {"wrong", "slower", "faster", "identical"}
+    assert (tmp_path / "kept/kernels/cpu/saxpy/kernel.toml").exists()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_nothing_outlives_a_stopped_run(project, tmp_path, stop, code):
+    pids, scratch = tmp_path / "pids", tmp_path / "scratch"
+    scratch.mkdir()
+    body = (
+        f'if (!fork()) setsid(); FILE *f = fopen("{pids}", "a"); fprintf(f, "%d\\n", getpid()); fclose(f); sleep(20);'
+    )
+    project.commit(kernel())
+    project.write({SOURCE: source(body + HONEST)})
+    env = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([*PERFGATE, "compare"], cwd=project.path, env=env) as run:
+        wait_until(lambda: pids.exists() and len(pids.read_text().split()) == 2)
+        run.send_signal(stop)
+    assert run.returncode == code
+    wait_until(lambda: not any(scratch.iterdir()))
+    assert not any(is_running(pid) for pid in pids.read_text().split())

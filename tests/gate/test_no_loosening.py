@@ -1,0 +1,163 @@
+"""A change cannot loosen its own gate, and `accept` is the way through."""
+
+import pytest
+
+import perfgate
+from toys import HONEST, REFERENCE, SOURCE, TOML, declaration, gate, kernel, said, source, verdicts
+
+SLOPPY = source("for (int i = 0; i < n; i++) y[i] = 2.02f * x[i];")
+TRIPLE = {
+    SOURCE: source("for (int i = 0; i < n; i++) y[i] = 3 * x[i];"),
+    REFERENCE: "def reference(*, x, **_):\n    return 3 * x\n",
+}
+DOUBLES = {SOURCE: source(signature="const double *x, double *y, int n")}
+SLOW = source(micros=300)
+RAGGED_BUG = source("for (int i = 0; i < n / 2 * 2; i++) y[i] = 2 * x[i];")
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        pytest.param({SOURCE: SLOW, TOML: declaration('threshold = "90%"')}, "slower", id="threshold"),
+        pytest.param({SOURCE: SLOW, ".perfgate.toml": 'threshold = "90%"'}, "slower", id="repository threshold"),
+        pytest.param({SOURCE: SLOW, ".perfgate.toml": "budget = 1e-9"}, "slower", id="budget"),
+        pytest.param({SOURCE: SLOW, ".perfgate.toml": 'kernels = "elsewhere"'}, "slower", id="kernels folder"),
+        pytest.param({SOURCE: SLOPPY, TOML: declaration("rtol = 0.5")}, "wrong", id="tolerance"),
+        pytest.param(
+            {SOURCE: SLOPPY, "pyproject.toml": "[tool.perfgate]\natol = 1"}, "wrong", id="repository tolerance"
+        ),
+        pytest.param(TRIPLE, "wrong", id="reference"),
+        pytest.param({SOURCE: RAGGED_BUG, TOML: declaration(checks="")}, "wrong", id="dropped check"),
+        pytest.param({SOURCE: RAGGED_BUG, TOML: declaration(checks="ragged = { n = 38 }")}, "wrong", id="edited check"),
+        pytest.param(
+            {SOURCE: RAGGED_BUG, TOML: declaration('requires = "n % 2 == 0"', checks="")}, "wrong", id="requires"
+        ),
+        pytest.param(
+            {SOURCE: source(micros="n > 500 ? 300 : 200"), TOML: declaration(cases="main = { n = 10 }")},
+            "slower",
+            id="smaller case",
+        ),
+        pytest.param(
+            {
+                SOURCE: source("memset(y, 0, 4 * n);"),
+                TOML: declaration(buffers='x = { shape = "n", init = "zeros" }\ny = "n"'),
+            },
+            "wrong",
+            id="inputs",
+        ),
+        pytest.param(
+            {SOURCE: source("n--;" + HONEST), TOML: declaration(buffers='x = "n - 1"\ny = "n - 1"')},
+            "wrong",
+            id="shape",
+        ),
+    ],
+)
+def test_head_cannot_relax(project, change, verdict):
+    result = gate(project, kernel(), change)
+    assert (result.rows[0].verdict, result.exit_code) == (verdict, 1)
+
+
+def test_head_cannot_excuse_itself_from_being_measured(project):
+    result = gate(project, kernel(), DOUBLES | {".perfgate.toml": "allow_unmeasured = true"})
+    assert (verdicts(result), result.exit_code) == ({"double": "unmeasured"}, 3)
+    assert "the type of x differs" in said(result)
+    assert "perfgate accept double --outputs" in said(result)
+
+
+def test_head_cannot_flip_a_switch_of_the_inputs(project):
+    reference = kernel()[REFERENCE] + "def inputs(rng, n, zeros=False):\n    return {'x': [0] * n} if zeros else {}\n"
+    toml = declaration(cases="main = { n = 1000, zeros = true }", checks="ragged = { n = 37, zeros = true }")
+    result = gate(project, kernel(reference=reference), {SOURCE: source("memset(y, 0, 4 * n);"), TOML: toml})
+    assert verdicts(result) == {"double:main": "wrong", "double:ragged": "wrong"}
+
+
+def test_a_stricter_head_applies_at_once(project):
+    files = kernel(toml=declaration("rtol = 0.5")) | {SOURCE: SLOPPY}
+    assert gate(project, files, {TOML: declaration()}).rows[0].verdict == "wrong"
+
+
+def test_a_new_reference_must_hold_too(project):
+    result = gate(project, kernel(), {REFERENCE: TRIPLE[REFERENCE]})
+    assert verdicts(result) == dict.fromkeys(
+        ("double:main (head's workload)", "double:ragged (head's workload)"), "wrong"
+    )
+
+
+def test_cases_of_both_sides_run_told_apart_by_value(project):
+    toml = declaration(cases="renamed = { n = 1000 }\nmain = { n = 500 }")
+    assert verdicts(gate(project, kernel(), {TOML: toml})) == {"double:main": "same", "double:main (head)": "same"}
+
+
+def test_a_changed_signature_still_races(project):
+    body = "for (int i = 0; i < count; i++) work[i] = in[i], out[i] = factor * work[i];"
+    after = {
+        SOURCE: source(body, 400, "int count, float factor, float *out, const float *in, int *work_i, float *work"),
+        TOML: declaration(
+            buffers='in = "count"\nout = "count"\nwork = { shape = "count", role = "scratch" }\n'
+            'work_i = { shape = "count", role = "scratch" }',
+            cases="main = { count = 1000, factor = 2 }",
+            checks="ragged = { count = 37, factor = 2 }",
+        ),
+        REFERENCE: "def reference(*, out, factor, **buffers):\n    out[...] = factor * buffers['in']\n",
+    }
+    assert verdicts(gate(project, kernel(), after)) == {"double:main": "slower"}
+
+
+def accept(project, *arguments):
+    done = project.run("accept", "double", "--reason", 'safer | "really"', *arguments)
+    assert done.returncode == 0, done.stderr
+    return perfgate.compare("HEAD", None, project.path)
+
+
+def test_up_to_passes_only_that_much_and_only_once(project):
+    project.commit(kernel())
+    project.write({SOURCE: SLOW})
+    too_little = accept(project, "--up-to", "10%")
+    assert (too_little.exit_code, too_little.rows[0].accepted) == (1, None)
+    assert "only a slowdown of up to 10.0% was accepted" in said(too_little)
+    result = accept(project, "--up-to", "80%")
+    assert (result.exit_code, result.rows[0].verdict, result.rows[0].accepted) == (0, "slower", 'safer | "really"')
+    assert gate(project, {}, {SOURCE: source(micros=400)}).exit_code == 1
+
+
+def test_an_old_entry_does_not_come_back_with_a_rename(project):
+    entry = '[[accepted]]\nreason = "old"\nup_to = "500%"\n'
+    before = kernel() | {"baselines/double/accepted.toml": entry}
+    after = dict.fromkeys(before) | kernel("twice", micros=400) | {"baselines/twice/accepted.toml": entry}
+    assert gate(project, before, after).exit_code == 1
+
+
+def test_up_to_does_not_pass_wrong_output(project):
+    project.commit(kernel())
+    project.write(TRIPLE)
+    assert accept(project, "--up-to", "50%").exit_code == 1
+
+
+@pytest.mark.parametrize("reference", [True, False])
+def test_outputs_passes_new_numerics(project, reference):
+    project.commit(kernel() if reference else kernel(reference=None))
+    project.write(TRIPLE if reference else {SOURCE: TRIPLE[SOURCE]})
+    result = accept(project, "--outputs")
+    assert (verdicts(result), result.exit_code) == ({"double:main": "wrong"}, 0)
+    assert result.rows[0].accepted
+
+
+def test_outputs_passes_a_new_signature(project):
+    project.commit(kernel())
+    project.write(DOUBLES)
+    result = accept(project, "--outputs")
+    assert (verdicts(result), result.exit_code) == ({"double:main": "unmeasured"}, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        ({SOURCE: TRIPLE[SOURCE]}, "wrong"),
+        (TRIPLE | {SOURCE: source("for (int i = 0; i < n; i++) y[i] = 3 * x[i];", 400)}, "slower"),
+    ],
+)
+def test_outputs_excuses_neither_a_failed_reference_nor_a_slowdown(project, change, verdict):
+    project.commit(kernel())
+    project.write(change)
+    result = accept(project, "--outputs")
+    assert (result.rows[0].verdict, result.rows[0].accepted, result.exit_code) == (verdict, None, 1)
