@@ -1,6 +1,7 @@
 """The decision rule: a minimum effect, an interval that clears it, and a Mann-Whitney test that agrees."""
 
 import math
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,9 +31,9 @@ def judge(
     alpha: float = SINGLE_LOOK_ALPHA,
 ) -> Judgement:
     """`least` is the smallest difference worth a verdict, in the samples' unit."""
-    if not 0 < threshold < math.inf:
+    if not isinstance(threshold, Real) or not 0 < threshold < math.inf:
         raise UsageError(f"threshold must be a positive fraction, such as 0.01, not {threshold!r}")
-    if not 0 <= resolution < math.inf:
+    if not isinstance(resolution, Real) or not 0 <= resolution < math.inf:
         raise UsageError(f"resolution must be zero or a positive time, not {resolution!r}")
     base, head = _times(base_samples, "base", resolution), _times(head_samples, "head", resolution)
     threshold = max(threshold, max(2 * resolution, least) / float(np.median(base)))
@@ -52,7 +53,7 @@ def judge(
         if 2 * extra.p < alpha:
             low, high = sorted(math.expm1(sign * bound) for bound in extra.interval)
             return Judgement(direction, math.expm1(sign * extra.change), (low, high), 2 * extra.p, threshold, True)
-        if direction == "slower" and extra.share >= 0.035 and extra.p < 0.25:
+        if direction == "slower" and extra.share >= 0.035 and extra.p < 0.25 * len(slow_calls.BANDS):
             verdict = "inconclusive"  # Too many slow calls to pass, too few to prove.
 
     interval = None if bounds is None else (math.expm1(bounds[0]), math.expm1(bounds[1]))
@@ -77,7 +78,7 @@ def _by_ranks(shift: float, bounds: tuple[float, float] | None, threshold: float
 def _times(samples: ArrayLike, side: str, resolution: float) -> Samples:
     try:
         times = np.asarray(samples, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise UsageError(f"{side} samples must be a sequence of numbers: {error}") from None
     if times.ndim != 1 or times.size == 0:
         raise UsageError(f"{side} samples must be a flat sequence of at least one time")

@@ -9,8 +9,11 @@ from scipy.stats import hypergeom
 
 from perfgate.stats.ranks import Samples
 
-SLOW = 1.5
-"""A slow call takes this many times the larger median."""
+BANDS = ((1.5, math.inf), (2.5, math.inf), (2.0, 5.0))
+"""What counts as a slow call, in multiples of the larger median.
+
+The second sees past a busy CPU's own slow calls, and the third past the long stalls of a shared GPU.
+"""
 
 
 class Excess(NamedTuple):
@@ -23,8 +26,16 @@ class Excess(NamedTuple):
 
 
 def excess(first: Samples, second: Samples, alpha: float) -> Excess | None:
-    cutoff = SLOW * max(np.median(first), np.median(second))
-    slow_first, slow_second = int((first > cutoff).sum()), int((second > cutoff).sum())
+    typical = float(max(np.median(first), np.median(second)))
+    found = [each for low, high in BANDS if (each := _within(first, second, low * typical, high * typical, alpha))]
+    if not found:
+        return None
+    best = min(found, key=lambda each: each.p)
+    return best._replace(p=min(1.0, best.p * len(BANDS)))  # Pays for the choice of band.
+
+
+def _within(first: Samples, second: Samples, low: float, high: float, alpha: float) -> Excess | None:
+    slow_first, slow_second = (int(((times > low) & (times <= high)).sum()) for times in (first, second))
     share = slow_second / second.size - slow_first / first.size
     if share <= 0:
         return None
@@ -32,7 +43,7 @@ def excess(first: Samples, second: Samples, alpha: float) -> Excess | None:
     p = float(hypergeom.sf(slow_second - 1, first.size + second.size, slow_first + slow_second, second.size))
     # One stall of the machine must not outweigh every other call.
     both = np.concatenate([first, second])
-    ceiling = np.median(both[both > cutoff])
+    ceiling = np.median(both[(both > low) & (both <= high)])
     first, second = np.minimum(first, ceiling), np.minimum(second, ceiling)
     ratio = math.log(second.mean() / first.mean())
     error = math.sqrt(sum(times.var() / times.size / times.mean() ** 2 for times in (first, second)))
