@@ -49,4 +49,6 @@ def scale_of(array: Array) -> float:
         if sizes.size == 0:
             return 0.0
         # A few huge values, such as a mask's -1e30, must not excuse errors in all the others.
-        return float(np.minimum(sizes, 1000 * np.median(sizes)).mean())
+        sizes = np.minimum(sizes, 1000 * np.median(sizes))
+        # An overflowing mean would make atol infinite.
+        return float((sizes / sizes.max()).mean() * sizes.max())
