@@ -12,11 +12,14 @@ import tree_sitter
 import tree_sitter_cuda
 from tree_sitter import Node
 
+from perfgate.spec import conditionals
 from perfgate.spec.documents import decode
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _QUALIFIERS = {"const", "volatile", "register", "restrict", "__restrict", "__restrict__", "struct", "enum"}
 _BUILTIN_TYPES = {"void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"}
+# The grammar takes some of these for the function's name.
+_LAUNCH_HINT = re.compile(r"\b__(?:launch_bounds|cluster_dims|block_size|maxnreg)__\s*\(")
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,17 @@ class Declaration:
 
 def definitions(source: bytes) -> list[Declaration]:
     """Every function defined outside a class. Branches of an #if can define the same one twice."""
-    root = tree_sitter.Parser(_language()).parse(decode(source).encode()).root_node
-    return list(_walk(root))
+    text = _without_launch_hints(decode(source))
+    found: dict[tuple[int, Declaration], None] = {}
+    # All branches at once find the most. One at a time copes with branches that split a signature or a brace.
+    for reading in dict.fromkeys(conditionals.assuming(text, unknown) for unknown in (True, False, None)):
+        root = tree_sitter.Parser(_language()).parse(reading.encode()).root_node
+        found |= {(each.line, each): None for each in _walk(root)}
+    return [each for _, each in found]
 
 
 def named(found: list[Declaration], entry: str) -> list[Declaration]:
-    wanted = entry.partition("<")[0]
+    wanted = entry.partition("<")[0].strip()
     exact = [each for each in found if each.name == wanted]
     return list(dict.fromkeys(exact or [each for each in found if each.name.endswith(f"::{wanted}")]))
 
@@ -45,6 +53,18 @@ def named(found: list[Declaration], entry: str) -> list[Declaration]:
 @functools.cache
 def _language() -> tree_sitter.Language:
     return tree_sitter.Language(tree_sitter_cuda.language())
+
+
+def _without_launch_hints(text: str) -> str:
+    position = 0
+    while hint := _LAUNCH_HINT.search(text, position):
+        depth, position = 1, hint.end()
+        for end in range(position, min(position + 1000, len(text))):
+            depth += (text[end] == "(") - (text[end] == ")")
+            if depth == 0:
+                text = text[: hint.start()] + re.sub(r".", " ", text[hint.start() : end + 1]) + text[end + 1 :]
+                break
+    return text
 
 
 def _walk(root: Node) -> Iterator[Declaration]:
@@ -77,7 +97,7 @@ def _declaration(definition: Node, scope: str) -> Declaration | None:
     if groups in ([[]], [["void"]]):
         groups = []
     return Declaration(
-        name=scope + "".join(_tokens(name)),
+        name=scope + "".join(_tokens(name)).partition("<")[0],
         parameters=tuple(_parameter(tokens, index) for index, tokens in enumerate(groups)),
         is_global=any("__global__" in _text(part) for part in definition.children if part.end_byte <= name.start_byte),
         is_template=definition.parent is not None and definition.parent.type == "template_declaration",
@@ -89,6 +109,7 @@ def _parameter(tokens: list[str], index: int) -> tuple[str, str]:
     """Works on tokens, because an unknown macro such as RESTRICT derails the parser's idea of the name."""
     if "=" in tokens:
         tokens = tokens[: tokens.index("=")]
+    tokens = _without_trailing_attributes(tokens)
     is_array = "[" in tokens
     if is_array:
         tokens = tokens[: tokens.index("[")]
@@ -98,6 +119,17 @@ def _parameter(tokens: list[str], index: int) -> tuple[str, str]:
     has_name = len(words) > 1 and tokens[-1] == words[-1] and tokens[-1] not in _BUILTIN_TYPES and tokens[-2] != "::"
     name, kind = (tokens[-1], tokens[:-1]) if has_name else (f"arg{index}", tokens)
     return name, " ".join([*(token for token in kind if token != "register"), *("*" if is_array else "")])
+
+
+def _without_trailing_attributes(tokens: list[str]) -> list[str]:
+    """Drops what follows the name in `int n __attribute__((unused))` and `int n [[maybe_unused]]`."""
+    for index in range(2, len(tokens)):
+        follows_name = (
+            _IDENTIFIER.fullmatch(tokens[index - 1]) and tokens[index - 1] not in _QUALIFIERS | _BUILTIN_TYPES
+        )
+        if tokens[index] in ("__attribute__", "[[") and follows_name and tokens[-1] in (")", "]]"):
+            return tokens[:index]
+    return tokens
 
 
 def _tokens(root: Node) -> Iterator[str]:

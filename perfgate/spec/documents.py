@@ -3,7 +3,9 @@
 import codecs
 import difflib
 import math
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +13,11 @@ from typing import Any
 from perfgate.errors import UsageError
 
 MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_BITS = 256
+
+# tomllib takes quadratic time over a long dotted key.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 
 
 def decode(data: bytes) -> str:
@@ -29,6 +36,32 @@ def suggest(word: str, known: Iterable[str]) -> str | None:
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower()[:100], by_lower, n=1)
     return f"did you mean {by_lower[close[0]]!r}?" if close else None
+
+
+def shown(key: str) -> str:
+    """A quoted key can hold anything, and a message is one short line."""
+    return key if key and key.isprintable() and len(key) <= 60 else f"{key!r:.60}"
+
+
+def _syntax_problem(text: str, error: str) -> str:
+    """Names what merging or pasting left behind, since tomllib gives only a place."""
+    if "\n<<<<<<< " in f"\n{text}":
+        return "the file holds merge conflict markers; resolve the conflict"
+    place = re.search(r"at line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    advice = "correct the syntax"
+    if rest.startswith("```"):
+        advice = "remove the Markdown fence"
+    elif not rest[:1].isascii():
+        advice = f"retype the {unicodedata.name(rest[0], 'character').lower()} there in plain ASCII"
+    return f"not valid TOML: {error:.150}; {advice}"
+
+
+def _within_limits(value: object, depth: int = 0) -> bool:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth < MAX_DEPTH and all(_within_limits(item, depth + 1) for item in items)
+    return not isinstance(value, int) or value.bit_length() <= MAX_BITS
 
 
 def fraction(value: object, where: str) -> float:
@@ -56,17 +89,20 @@ class Table:
     @classmethod
     def parse(cls, data: bytes, file: str) -> "Table":
         if len(data) > MAX_BYTES:
-            raise UsageError(f"{file}: the file has {len(data):,} bytes; the limit is {MAX_BYTES:,}")
+            raise UsageError(f"{file}: the file has {len(data):,} bytes; shorten it to {MAX_BYTES:,}")
         text = decode(data)
         try:
-            return cls(tomllib.loads(text), file)
+            content = None if _DEEP_KEY.search(text) else tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            if "\n<<<<<<< " in f"\n{text}":
-                raise UsageError(f"{file}: the file holds merge conflict markers; resolve the conflict") from None
-            raise UsageError(f"{file}: not valid TOML: {error}; correct the syntax") from None
+            raise UsageError(f"{file}: {_syntax_problem(text, str(error))}") from None
+        if content is None or not _within_limits(content):
+            raise UsageError(
+                f"{file}: a value is nested over {MAX_DEPTH} deep or has over {MAX_BITS} bits; make it smaller"
+            )
+        return cls(content, file)
 
     def where(self, key: str) -> str:
-        return f"{self.file}: {self.prefix}{key}"
+        return f"{self.file}: {self.prefix}{shown(key)}"
 
     def error(self, key: str, problem: str) -> UsageError:
         return UsageError(f"{self.where(key)}: {problem}")
@@ -77,7 +113,7 @@ class Table:
                 raise self.error(key, f"unknown key; {suggest(key, keys) or 'use one of ' + ', '.join(keys)}")
 
     def table(self, key: str) -> "Table":
-        return Table(self._typed(key, dict, "a table") or {}, self.file, f"{self.prefix}{key}.")
+        return Table(self._typed(key, dict, "a table") or {}, self.file, f"{self.prefix}{shown(key)}.")
 
     def text(self, key: str, choices: Collection[str] = ()) -> str | None:
         value: str | None = self._typed(key, str, "text in quotes")
@@ -90,7 +126,7 @@ class Table:
         value = self.data.get(key, [])
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) and item and "\0" not in item for item in items):
-            raise self.error(key, f'expected text or a list of text, such as ["a", "b"], found {value!r:.60}')
+            raise self.error(key, f'found {value!r:.60}; write text or a list of text, such as ["a", "b"]')
         return tuple(items)
 
     def flag(self, key: str) -> bool:
@@ -104,7 +140,7 @@ class Table:
         except ValueError:
             number = math.nan
         if not (0 < number < math.inf or (zero and number == 0)):
-            raise self.error(key, f"expected a positive number, found {self.data[key]!r:.60}")
+            raise self.error(key, f"found {self.data[key]!r:.60}; write a positive number")
         return number
 
     def fraction(self, key: str) -> float | None:
@@ -113,5 +149,5 @@ class Table:
     def _typed(self, key: str, kind: type, expected: str) -> Any:
         value = self.data.get(key)
         if value is not None and not isinstance(value, kind):
-            raise self.error(key, f"expected {expected}, found {value!r:.60}")
+            raise self.error(key, f"found {value!r:.60}; write {expected}")
         return value

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perfgate.errors import UsageError
-from perfgate.spec.documents import suggest
+from perfgate.spec.documents import MAX_BITS, suggest
 
 MAX_LENGTH = 400
-MAX_BITS = 256
+MAX_DEPTH = 50
 
 Number = bool | int | float
 
@@ -73,11 +73,11 @@ class Expression:
             name = error.args[0]
             problem = f"uses {name!r}, which the case does not set; {suggest(name, values) or 'add it to the case'}"
         except ZeroDivisionError:
-            problem = f"divides by zero{self._given(values)}"
+            problem = f"divides by zero{self._given(values)}; change the divisor"
         except OverflowError:
-            problem = f"is too large{self._given(values)}; values may have at most {MAX_BITS} bits"
+            problem = f"is too large{self._given(values)}; keep every value within {MAX_BITS} bits"
         except (TypeError, ValueError) as error:
-            problem = f"cannot be computed{self._given(values)}: {error}"
+            problem = f"cannot be computed{self._given(values)}: {error}; correct the expression"
         raise UsageError(f"{self.where}: {self.text!r} {problem}")
 
     def count(self, values: Mapping[str, Number], least: int = 1) -> int:
@@ -119,9 +119,9 @@ def parse_call(source: object, where: str) -> tuple[str, tuple[Expression, ...]]
 
 def _tree(source: object, where: str) -> ast.expr:
     if not isinstance(source, str | int | float):
-        raise UsageError(f'{where}: expected a number or an expression such as "2 * N", found {source!r:.60}')
+        raise UsageError(f'{where}: found {source!r:.60}; write a number or an expression such as "2 * N"')
     if isinstance(source, float) and not math.isfinite(source):
-        raise UsageError(f"{where}: {source} is not a finite number")
+        raise UsageError(f"{where}: {source} is not finite; write a finite number")
     text = str(source)
     if len(text) > MAX_LENGTH:
         raise UsageError(f"{where}: the expression has {len(text):,} characters; shorten it to {MAX_LENGTH}")
@@ -134,9 +134,15 @@ def _tree(source: object, where: str) -> ast.expr:
 
 
 def _expression(root: ast.expr, where: str) -> Expression:
-    if sum(isinstance(node, ast.expr) for node in ast.walk(root)) > MAX_LENGTH // 2:
-        raise UsageError(f"{where}: the expression has more than {MAX_LENGTH // 2} terms; simplify it")
-    text = ast.unparse(root)
+    level: list[ast.AST] = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise UsageError(f"{where}: the expression is nested more than {MAX_DEPTH} deep; simplify it")
+    try:
+        text = ast.unparse(root)
+    except ValueError:  # Python cannot write every f-string back.
+        text = "text"
     for node in ast.walk(root):
         match node:
             case ast.Constant(value=int() | float()):

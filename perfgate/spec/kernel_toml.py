@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection
 from typing import cast, get_args
 
 from perfgate.errors import UsageError
+from perfgate.results import Values
 from perfgate.spec import expressions
-from perfgate.spec.documents import Table, suggest
+from perfgate.spec.documents import Table, shown, suggest
 from perfgate.spec.model import DTYPE_SIZES, Buffer, Case, Init, Kind, Launch, Role, Spec
 
 MAX_CASES = 200
@@ -36,12 +37,13 @@ def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Cal
     """`neighbours` are the names of the folder's files; `exists` takes a path from the repository's root."""
     table = Table.parse(data, posixpath.join(folder, "kernel.toml"))
     table.allow(_KEYS)
+    _refuse_strays(table)
 
     def existing(key: str, name: str) -> str:
         name = _relative(table, key, name)
         if not exists(posixpath.normpath(posixpath.join(folder, name))):
             advice = suggest(name, neighbours) or "paths are relative to kernel.toml, and git must not ignore the file"
-            raise table.error(key, f"there is no file {name!r}; {advice}")
+            raise table.error(key, f"there is no file {name!r:.200}; {advice}")
         return name
 
     sources = tuple(existing("source", name) for name in table.texts("source") or _only_source(table, neighbours))
@@ -70,6 +72,16 @@ def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Cal
     )
     _try_cases(spec, [each for key in ("flops", "bytes") if (each := _optional(table, key))])
     return spec
+
+
+def _refuse_strays(root: Table) -> None:
+    """A line added at the end of the file lands in the last table."""
+    for section in map(root.table, ("launch", "cases", "checks", "buffers")):
+        # A pointer may well be called `source` or `bytes`.
+        settings = ("rtol", "atol", "requires", "archs") if section.prefix == "buffers." else _KEYS
+        for key, value in section.data.items():
+            if key in settings and not isinstance(value, dict):
+                raise section.error(key, "this setting is inside a table; move it above the first [table]")
 
 
 def _relative(table: Table, key: str, name: str) -> str:
@@ -113,8 +125,8 @@ def _entry(table: Table) -> str:
 
 
 def _flags(table: Table) -> tuple[str, ...]:
-    flags = table.texts("flags")
-    if not isinstance(table.data.get("flags"), str):
+    flags = () if table.data.get("flags") == "" else table.texts("flags")
+    if not flags or not isinstance(table.data["flags"], str):
         return flags
     try:
         return tuple(shlex.split(flags[0]))
@@ -153,7 +165,7 @@ def _buffers(root: Table) -> dict[str, Buffer]:
     if not table.data:
         raise root.error("buffers", 'missing; give each pointer a shape under [buffers], such as A = "M, K"')
     if len(table.data) > MAX_BUFFERS:
-        raise root.error("buffers", f"there are {len(table.data)} buffers; the limit is {MAX_BUFFERS}")
+        raise root.error("buffers", f"there are {len(table.data)} buffers; use at most {MAX_BUFFERS}")
     return {
         name: _buffer(table.table(name))
         if isinstance(value, dict)
@@ -190,20 +202,34 @@ def _cases(root: Table) -> tuple[Case, ...]:
     if not timed.data:
         raise root.error("cases", "nothing to time; add a size under [cases], such as large = { N = 1000000 }")
     if (count := len(timed.data) + len(checked.data)) > MAX_CASES:
-        raise root.error("cases", f"there are {count} cases and checks; the limit is {MAX_CASES}")
-    for name in timed.data.keys() & checked.data.keys():
+        raise root.error("cases", f"there are {count} cases and checks; keep at most {MAX_CASES}")
+    for name in sorted(timed.data.keys() & checked.data.keys()):
         raise checked.error(name, "a case has the same name; rename one of them")
     cases = []
     for section in (timed, checked):
         for name, content in section.data.items():
             if not isinstance(content, dict):
-                raise section.error(name, f"a case is a table of values; write large = {{ {name} = {content!r:.40} }}")
-            table = section.table(name)
-            values = {key: expressions.parse(value, table.where(key)).value({}) for key, value in content.items()}
-            # 1e6 is how people write a million.
-            values |= {key: int(value) for key, value in values.items() if isinstance(value, float) and _whole(value)}
-            cases.append(Case(name, values, section is timed))
+                example = f"large = {{ {shown(name)} = {content!r:.40} }}"
+                raise section.error(name, f"a case is a table of values; write {example}")
+            if not name.strip() or not name.isprintable():
+                raise section.error(name, "this name cannot be shown in a report; rename the case")
+            cases.append(Case(name, _values(section.table(name)), section is timed))
     return tuple(cases)
+
+
+def _values(table: Table) -> Values:
+    """A value may use those before it."""
+    values: dict[str, expressions.Number] = {}
+    for key, source in table.data.items():
+        expression = expressions.parse(source, table.where(key))
+        for name in sorted(expression.names & table.data.keys() - values.keys()):
+            raise table.error(key, f"uses {name!r} before it is set; put {name} first")
+        value = expression.value(values)
+        if isinstance(value, int) and not -(2**63) <= value < 2**64:
+            raise table.error(key, f"{value:.3g} does not fit in 64 bits; make it smaller, or write it as a float")
+        # 1e6 is how people write a million.
+        values[key] = int(value) if isinstance(value, float) and _whole(value) else value
+    return values
 
 
 def _whole(value: float) -> bool:

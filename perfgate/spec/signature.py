@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 
 from perfgate.errors import UsageError
-from perfgate.spec.documents import suggest
-from perfgate.spec.model import DTYPE_SIZES, Role, Spec
+from perfgate.spec.documents import shown, suggest
+from perfgate.spec.model import DTYPE_SIZES, Case, Role, Spec
 
 
 class Parameter(msgspec.Struct, frozen=True):
@@ -43,17 +43,28 @@ def element_types(spec: Spec, signature: Signature) -> dict[str, tuple[str, Role
     for name in spec.buffers:
         if name not in pointers:
             advice = suggest(name, pointers) or f"its pointers are {', '.join(pointers) or 'none'}"
-            raise UsageError(f"{spec.file}: buffers.{name}: {spec.entry}() has no such pointer; {advice}")
+            raise UsageError(f"{spec.file}: buffers.{shown(name)}: {spec.entry}() has no such pointer; {advice}")
     for case in spec.cases:
-        for parameter in signature.of_form("scalar"):
-            if parameter.name not in case.values:
-                near = suggest(parameter.name, case.values)
-                advice = f"check the spelling of {near.split()[-1][:-1]}" if near else "add it to the case"
-                raise UsageError(f"{spec.file}: case {case.name!r} does not set argument {parameter.name!r}; {advice}")
+        _check_case(spec, case, [parameter.name for parameter in signature.of_form("scalar")])
     types = {name: _element_type(spec, parameter) for name, parameter in pointers.items()}
     if not any(role in ("out", "inout") for _, role in types.values()):
         raise UsageError(f'{spec.file}: {spec.entry}() has no output to check; give a buffer role = "out"')
     return types
+
+
+def _check_case(spec: Spec, case: Case, scalars: list[str]) -> None:
+    free = [name for name in case.values if name not in scalars]
+    for name in scalars:
+        if name not in case.values:
+            near = suggest(name, free)
+            advice = f"check the spelling of {near.split()[-1][:-1]}" if near else "add it to the case"
+            raise UsageError(f"{spec.file}: case {case.name!r} does not set argument {name!r}; {advice}")
+    for name in free:
+        if name in ("rtol", "atol", "threshold"):
+            raise UsageError(
+                f"{spec.file}: case {case.name!r} sets {name}, which is no argument and would be ignored; "
+                "move it above the first [table], or rename it"
+            )
 
 
 def _element_type(spec: Spec, parameter: Parameter) -> tuple[str, Role]:

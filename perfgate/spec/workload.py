@@ -73,6 +73,8 @@ def plan_buffer(spec: Spec, signature: Signature, name: str, values: Values) -> 
     if buffer.init:
         arguments = tuple(argument.value(values) + 0 for argument in buffer.init.arguments)
         _check_init(f"{spec.file}: buffers.{name}.init", buffer.init.kind, arguments, dtype)
+        # The worker's messages hold 64-bit integers, and a range may end at 2 ** 64.
+        arguments = tuple(value if -(2**63) <= value < 2**64 else float(value) for value in arguments)
         return BufferPlan(name, dtype, shape, role, buffer.init.kind, arguments)
     if role in ("out", "scratch"):
         return BufferPlan(name, dtype, shape, role, None)
@@ -93,7 +95,7 @@ def plan_call(spec: Spec, signature: Signature, values: Values, buffers: Mapping
         return Call(tuple(arguments))
     grid, block = (tuple(size.count(values) for size in sizes) for sizes in (spec.launch.grid, spec.launch.block))
     if max(*grid, *block, shared := spec.launch.shared.count(values, least=0)) >= 2**31:
-        raise UsageError(f"{spec.file}: launch: grid {grid}, block {block} or shared {shared} is over CUDA's limit")
+        raise UsageError(f"{spec.file}: launch: grid {grid}, block {block} or shared {shared} is too large; reduce it")
     return Call(tuple(arguments), grid, block, shared)
 
 
@@ -115,7 +117,8 @@ def _check_init(where: str, kind: str, arguments: tuple[int | float, ...], dtype
         raise UsageError(f"{where}: the standard deviation is negative; make it positive")
     if kind == "integers":
         arguments = (arguments[0], arguments[1] - 1)
-        dtype = "int64" if dtype in _LARGEST else dtype
+        if dtype in _LARGEST and all(_fits(value, dtype) for value in arguments):
+            dtype = "int64"  # Drawn as that, then converted.
     for value in arguments:
         if not _fits(value, dtype):
             raise UsageError(f"{where}: {value} does not fit the buffer's type, {dtype}; change the value")
