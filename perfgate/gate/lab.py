@@ -5,7 +5,7 @@ from perfgate.results import Machine, Note
 from perfgate.system import host
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import Worker
-from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Prepare, Probe, Reply, Sample
+from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Reply, Sample
 
 
 class Bench:
@@ -43,12 +43,15 @@ class Lab:
         self._benches: dict[bool, Bench] = {}
         self._gpu: Gpu | UnmeasurableError | None = None
         self._gpu_opened = Reply()
+        self._spare: Worker | None = None
 
     def __enter__(self) -> "Lab":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.renew()
+        if self._spare:
+            self._spare.stop()
 
     def find_gpu(self) -> Gpu:
         if self._gpu is None:
@@ -65,8 +68,19 @@ class Lab:
 
     def bench(self, gpu: bool) -> Bench:
         if gpu not in self._benches or not self._benches[gpu].worker.alive:
-            self._benches[gpu] = Bench(Worker(self.scratch, self._timeout, self._gpu_index if gpu else None), gpu)
+            if gpu and (worker := self._spare):
+                self._spare = None
+                worker.receive()
+            else:
+                worker = Worker(self.scratch, self._timeout, self._gpu_index if gpu else None)
+            self._benches[gpu] = Bench(worker, gpu)
         return self._benches[gpu]
+
+    def expect_renewal(self) -> None:
+        """Lets the next GPU worker import CuPy ahead of time, if there are cores to spare."""
+        if self._spare is None and host.cores() >= 4:
+            self._spare = Worker(self.scratch, self._timeout, self._gpu_index)
+            self._spare.send(Preload())
 
     def ready(self, gpu: bool) -> Bench:
         """Raises `UnmeasurableError` if no kernel of that kind can run here."""

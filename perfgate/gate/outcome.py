@@ -81,7 +81,9 @@ def summary(rows: tuple[Row, ...]) -> str:
 
 def _phrase(row: Row) -> str:
     if row.verdict == "slower":
-        return f"is {row.change or 0:.1%} slower{' than its baseline' if row.pin else ''}"
+        change = row.change or 0
+        size = f"{change:.1%}" if change < 1 else f"{1 + change:.1f}x"
+        return f"is {size} slower{' than its baseline' if row.pin else ''}"
     if row.verdict == "inconclusive":
         return f"may be slower (estimate {row.change or 0:+.1%})"
     return {"wrong": "gives wrong output", "broken": "is broken"}.get(row.verdict, "could not be compared")

@@ -36,6 +36,8 @@ def time_all(
             else:
                 if row := _conclude(heat, races[heat]):
                     rows[heat] = row
+                elif heat.on_gpu and not attempt:
+                    lab.expect_renewal()
     return rows
 
 

@@ -15,6 +15,8 @@ from perfgate.worker import driver
 from perfgate.worker.memory import Block
 
 _THREADS = 256
+_MOST_PAIRS = 2 * 3 * MAX_BUFFERS
+"""Both sides may bring their own buffers, and each has contents and two guard bands to watch."""
 
 
 class Device:
@@ -27,7 +29,8 @@ class Device:
         self._blocks = 8 * attributes["MultiProcessorCount"]
         self._module = cupy.RawModule(code=resources.files(__package__).joinpath("harness.cu").read_text())
         self._kernels: dict[str, Any] = {}
-        self._flags = self.allocate(4 * 4 * MAX_BUFFERS)
+        self._flags = self.allocate(4 * _MOST_PAIRS)
+        self._pairs, self._listed = self.allocate(24 * _MOST_PAIRS), b""
         self._eviction = self.allocate(2 * attributes["L2CacheSize"])
         self.fill(self._eviction, 0)
         self.evict()
@@ -76,8 +79,11 @@ class Device:
     def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]:
         flags = self._flags.part(0, 4 * len(pairs))
         self.fill(flags, 0)
-        for index, (left, right) in enumerate(pairs):
-            self._launch("differ", left.size // 16, left.address, right.address, left.size, flags.address + 4 * index)
+        table = np.array([(left.address, right.address, left.size) for left, right in pairs], np.uint64)
+        if table.tobytes() != self._listed:
+            self.write(self._pairs.part(0, table.nbytes), table)
+            self._listed = table.tobytes()
+        self._launch("differ", int(table[:, 2].max()) // 16, self._pairs.address, flags.address, rows=len(pairs))
         return [bool(flag) for flag in self.read(flags, np.dtype(np.uint32))]
 
     def close(self, got: Block, expected: Block, dtype: np.dtype[Any], tolerance: Tolerance) -> bool:
@@ -89,8 +95,8 @@ class Device:
         self._launch(f"close_{dtype.name}", count, got.address, expected.address, count, *limits, flag.address)
         return not self.read(flag, np.dtype(np.uint32))[0]
 
-    def _launch(self, name: str, items: int, *arguments: int | float) -> None:
+    def _launch(self, name: str, items: int, *arguments: int | float, rows: int = 1) -> None:
         """CuPy passes a Python int as 64 bits and a float as a double."""
         if name not in self._kernels:
             self._kernels[name] = self._module.get_function(f"perfgate_{name}")
-        self._kernels[name]((min(self._blocks, items // _THREADS + 1),), (_THREADS,), arguments)
+        self._kernels[name]((min(self._blocks, items // _THREADS + 1), rows), (_THREADS,), arguments)

@@ -15,7 +15,11 @@ extern "C" __global__ void perfgate_evict(const uint4* data, u64 count, unsigned
 // Ends a timed call in CUPTI's record.
 extern "C" __global__ void perfgate_mark() {}
 
-extern "C" __global__ void perfgate_differ(const char* a, const char* b, u64 size, unsigned* flag) {
+// Each row of the grid compares one pair of blocks.
+struct Pair { const char *a, *b; u64 size; };
+extern "C" __global__ void perfgate_differ(const Pair* pairs, unsigned* flags) {
+    const char *a = pairs[blockIdx.y].a, *b = pairs[blockIdx.y].b;
+    const u64 size = pairs[blockIdx.y].size;
     u64 words = (((u64)a | (u64)b) & 15) ? 0 : size / 16;
     bool differs = false;
     EACH(i, words) {
@@ -23,7 +27,7 @@ extern "C" __global__ void perfgate_differ(const char* a, const char* b, u64 siz
         differs |= ((x.x ^ y.x) | (x.y ^ y.y) | (x.z ^ y.z) | (x.w ^ y.w)) != 0;
     }
     EACH(i, size - 16 * words) differs |= a[16 * words + i] != b[16 * words + i];
-    if (differs) *flag = 1;
+    if (differs) flags[blockIdx.y] = 1;
 }
 
 __device__ float from_float16(unsigned short bits) {

@@ -26,6 +26,10 @@ class Probe(msgspec.Struct, frozen=True, tag=True):
     """Which GPU is there? Answered without the slow imports, so that builds can start."""
 
 
+class Preload(msgspec.Struct, frozen=True, tag=True):
+    """Makes the slow imports, and leaves the GPU alone."""
+
+
 class Open(msgspec.Struct, frozen=True, tag=True):
     gpu: bool
 
@@ -60,7 +64,7 @@ class Sample(msgspec.Struct, frozen=True, tag=True):
     """Whether the sides' outputs must match."""
 
 
-Request = Probe | Open | Prepare | Check | Sample
+Request = Probe | Preload | Open | Prepare | Check | Sample
 
 
 class Gpu(msgspec.Struct, frozen=True):

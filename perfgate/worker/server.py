@@ -1,6 +1,8 @@
 """A worker's main loop."""
 
+import contextlib
 import errno
+import importlib
 import os
 import resource
 import sys
@@ -12,7 +14,7 @@ import msgspec
 
 from perfgate.results import Note
 from perfgate.worker import driver
-from perfgate.worker.protocol import Fault, FaultError, Heartbeat, Open, Probe, Reply, Request
+from perfgate.worker.protocol import Fault, FaultError, Heartbeat, Open, Preload, Probe, Reply, Request
 
 if TYPE_CHECKING:
     from perfgate.worker.station import Station
@@ -31,6 +33,11 @@ def main() -> None:
         try:
             if isinstance(request, Probe):
                 reply = Reply(gpu=driver.probe())
+            elif isinstance(request, Preload):
+                with contextlib.suppress(Exception):  # Opening reports what is missing.
+                    importlib.import_module("perfgate.worker.station")
+                    importlib.import_module("perfgate.worker.gpu")
+                reply = Reply()
             elif isinstance(request, Open):
                 from perfgate.worker import station as stations  # Late, so that a probe is answered at once.
 
