@@ -1,5 +1,6 @@
-"""Writing a file so that a reader sees the old contents or the new, never half of them."""
+"""Writing perfgate's own files."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -7,6 +8,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees the old contents or the new, never half of them."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # A device or a pipe, such as /dev/stdout, must not be replaced.
         path.write_bytes(data)
@@ -20,3 +22,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def hide_from_git(folder: Path) -> None:
+    """CI often puts TMPDIR or the cache inside the checkout, where it would count as uncommitted work."""
+    with contextlib.suppress(OSError):
+        if not (folder / ".gitignore").exists():
+            write_atomically(folder / ".gitignore", b"*\n")

@@ -1,7 +1,8 @@
 """Cleans up after a run however it ends, SIGKILL included.
 
-Run as a script, in a session of its own, with a pipe from the run as standard input. When the pipe closes, it kills
-every process that carries the run's mark and removes the scratch folder. Imports only the standard library.
+Run as a script, in a session of its own, with a pipe from the run as standard input. When the pipe closes or a byte
+arrives, it kills every process that carries the run's mark and removes the scratch folder. Imports only the standard
+library.
 """
 
 import contextlib
@@ -17,19 +18,26 @@ MARK = "PERFGATE_SCRATCH"
 def kill_marked(variable: str, value: str) -> None:
     """An environment variable is inherited even by a process that has left its group and session."""
     needle = b"\0" + os.fsencode(f"{variable}={value}") + b"\0"
+    quiet = False
     for _ in range(200):
         victims = [int(pid) for pid in os.listdir("/proc") if pid.isdigit() and needle in _environment(pid)]
-        if not victims:
+        # A process in the middle of an exec shows no environment, so one empty look proves nothing.
+        if quiet and not victims:
             return
+        quiet = not victims
         for pid in victims:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.01)
+            # The group that it leads, if any, may hold children that dropped their environment.
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(OSError):
+                    kill(pid, signal.SIGKILL)
+        time.sleep(0.002 if quiet else 0.01)
 
 
 def remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.exists(folder):  # Something made a folder read-only.
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
         for parent, folders, _ in os.walk(folder):
             for path in (os.path.join(parent, name) for name in folders):
                 if not os.path.islink(path):
@@ -47,6 +55,6 @@ def _environment(pid: str) -> bytes:
 
 
 if __name__ == "__main__":
-    sys.stdin.buffer.read()
+    os.read(0, 1)
     kill_marked(MARK, sys.argv[1])
     remove(sys.argv[1])

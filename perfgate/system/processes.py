@@ -26,6 +26,7 @@ class Child:
     def __init__(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> None:
         self.output_fd, write_fd = os.pipe()
         self._start, self._end = b"", b""
+        self._stopped = False
         try:
             self.process = subprocess.Popen(
                 command,
@@ -45,7 +46,9 @@ class Child:
 
     def drain(self, wait: float = 0) -> bool:
         """Reads some pending output; False if there was none."""
-        if not select.select([self.output_fd], [], [], wait)[0]:
+        poller = select.poll()  # select() fails on descriptors above 1023.
+        poller.register(self.output_fd, select.POLLIN)
+        if self._stopped or not poller.poll(wait * 1000):
             return False
         data = os.read(self.output_fd, _KEPT_BYTES)
         room = _KEPT_BYTES - len(self._start)
@@ -58,6 +61,8 @@ class Child:
         return data.decode(errors="replace")
 
     def stop(self) -> None:
+        if self._stopped:  # The descriptor and the process id may be someone else's by now.
+            return
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         # A process stuck in the driver cannot be reaped, and must not hold up the report.
@@ -66,6 +71,7 @@ class Child:
         for _ in range(16):
             if not self.drain():
                 break
+        self._stopped = True
         os.close(self.output_fd)
 
 

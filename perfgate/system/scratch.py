@@ -12,6 +12,7 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.system import janitor
+from perfgate.system.files import hide_from_git
 
 # What `git rev-parse --local-env-vars` lists. A hook inherits these, and they would aim any git that a build or a
 # kernel runs at the user's repository.
@@ -34,7 +35,10 @@ GIT_LOCAL_VARIABLES = (
     "GIT_WORK_TREE",
 )
 # Tokens, and the files through which a process could steer a CI job.
-_WITHHELD = re.compile(r".*TOKEN.*|GIT_CONFIG_(KEY|VALUE)_\d+|GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)")
+_WITHHELD = re.compile(
+    r".*(TOKEN(?!IZER)|SECRET|PASSWORD|API_KEY).*|GIT_CONFIG_(KEY|VALUE)_\d+|GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def open_scratch() -> Iterator[Scratch]:
         path = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
     except OSError as error:
         raise PerfgateError(f"cannot make a scratch folder: {error}; free some space or set TMPDIR") from None
-    # Leaving the block closes the janitor's pipe and waits for it; so does dying, without the wait.
+    # Dying closes the janitor's pipe, which sets it to work.
     with subprocess.Popen(
         [sys.executable, "-I", "-S", janitor.__file__, path],
         stdin=subprocess.PIPE,
@@ -75,6 +79,7 @@ def open_scratch() -> Iterator[Scratch]:
         start_new_session=True,
     ) as sweeper:
         try:
+            hide_from_git(path)
             yield Scratch(path)
         finally:
-            sweeper.communicate()
+            sweeper.communicate(b"\n")  # Closing is not enough while a fork of this process holds the pipe.
