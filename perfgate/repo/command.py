@@ -41,6 +41,7 @@ class Git:
             output, errors = handle.proc.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
             handle.proc.kill()
+            handle.proc.wait()
             raise GitError(arguments[0], -1, f"no answer in {timeout:g} s".encode()) from None
         if handle.proc.returncode:
             raise GitError(arguments[0], handle.proc.returncode, errors)
@@ -69,7 +70,8 @@ class Git:
         unset = [] if self.inherit else [name for name in _INHERITED_PLACES if name in os.environ.keys() - self.env]
         prefix = ["env", *(f"-u{name}" for name in unset)] if unset else []
         settings = [part for setting in (*_QUIET, *config) for part in ("-c", setting)]
-        command = [*prefix, git.Git.GIT_PYTHON_GIT_EXECUTABLE or "git", *settings, *arguments]
+        # Given the folder, GitPython would expand any $NAME in it, and run elsewhere if it is missing.
+        command = [*prefix, git.Git.GIT_PYTHON_GIT_EXECUTABLE or "git", "-C", str(self.cwd), *settings, *arguments]
         env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", **self.env}
-        runner: Any = git.Git(self.cwd)
+        runner: Any = git.Git(os.sep)
         return runner.execute(command, istream=subprocess.PIPE, as_process=True, env=env)

@@ -18,7 +18,7 @@ _SUBMODULE = "160000"
 class Repository:
     def __init__(self, git_dir: Path, work_tree: Path | None, scratch: Scratch) -> None:
         self.scratch = scratch
-        self._stores: dict[Path, Store] = {}
+        self._stores: dict[tuple[Path, Path | None], Store] = {}
         self._trees: dict[str, Tree] = {}
         self.store = self._store(git_dir, work_tree)
         self.git = self.store.git
@@ -46,7 +46,7 @@ class Repository:
         moved = {}
         for path, new in head.parts.items():
             old = base.parts.get(path)
-            if old and old.store is new.store and old.tree != new.tree:
+            if old and old.store.git_dir == new.store.git_dir and old.tree != new.tree:
                 options = ("-r", "-z", "-M", "-l0", "--diff-filter=R", "--name-status")
                 fields = new.store.objects.fields("diff-tree", *options, old.tree, new.tree)
                 for before, after in zip(fields[1::3], fields[2::3], strict=True):
@@ -58,9 +58,9 @@ class Repository:
             store.close()
 
     def _store(self, git_dir: Path, work_tree: Path | None) -> Store:
-        if git_dir not in self._stores:
-            self._stores[git_dir] = Store(git_dir, work_tree, self.scratch)
-        return self._stores[git_dir]
+        if (git_dir, work_tree) not in self._stores:
+            self._stores[git_dir, work_tree] = Store(git_dir, work_tree, self.scratch)
+        return self._stores[git_dir, work_tree]
 
     def _add(self, tree: Tree, prefix: str, store: Store, commit: str | None) -> None:
         """Adds a commit's files, or with None the working tree's, and then its submodules'."""
@@ -107,6 +107,9 @@ def open_repository(path: str | os.PathLike[str] | None = None) -> Iterator[Repo
                 f"{start} is not in a git repository; run perfgate in one, or try: perfgate demo"
             ) from None
         raise UsageError(f"{start}: {error.reason}") from None
+    # With only GIT_DIR set, as in a hook, git takes the current folder for the top even if it is a subfolder.
+    if git.inherit and "GIT_DIR" in os.environ and "GIT_WORK_TREE" not in os.environ:
+        git = Git(start, inherit=Git(start).attempt("rev-parse", "--absolute-git-dir") != str(git_dir))
     top = git.attempt("rev-parse", "--show-toplevel")
     with open_scratch() as scratch:
         repository = Repository(git_dir, Path(top) if top else None, scratch)

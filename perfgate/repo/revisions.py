@@ -36,7 +36,9 @@ def resolve(repository: Repository, base: str | None, head: str | None, exact: b
     base_commit = commit_of(repository, base)
 
     notes = []
-    if not exact and (fork := merge_base(repository, base_commit, head_commit)) != base_commit:
+    # In the middle of a merge, the working tree already holds what the other parent brings.
+    merging = [commit] if not head and (commit := repository.store.commit("MERGE_HEAD")) else []
+    if not exact and (fork := merge_base(repository, base_commit, head_commit, *merging)) != base_commit:
         gained = repository.git.text("rev-list", "--count", f"{fork}..{base_commit}")
         text = (
             f"{base} has {gained} commit{'' if gained == '1' else 's'} that {head or 'the ' + WORKING_TREE} lacks, so "
@@ -80,8 +82,8 @@ def default_branch(repository: Repository, remote: str = "origin", local: bool =
     return next((name for name in candidates if name and repository.store.commit(name)), None)
 
 
-def merge_base(repository: Repository, base: str, head: str) -> str:
-    if fork := repository.git.attempt("merge-base", base, head):
+def merge_base(repository: Repository, base: str, head: str, *merging: str) -> str:
+    if fork := repository.git.attempt("merge-base", base, head, *merging):
         return fork
     if is_shallow(repository):
         raise UsageError("the merge base lies outside this shallow clone; run: git fetch --unshallow")

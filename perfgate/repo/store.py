@@ -11,6 +11,10 @@ from perfgate.errors import PerfgateError
 from perfgate.repo.command import Git
 from perfgate.system.scratch import Scratch
 
+# Without the sparse patterns, git takes in a file outside them; an absent one keeps its skip-worktree mark.
+_SNAPSHOT = ("core.sparseCheckout=false", "core.safecrlf=false", "core.looseCompression=0")
+_CHECKOUT = ("core.sparseCheckout=false", "core.symlinks=true")
+
 
 class Store:
     def __init__(self, git_dir: Path, work_tree: Path | None, scratch: Scratch) -> None:
@@ -59,11 +63,10 @@ class Store:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self.git_dir / "index", index)
         git = self.objects.using(GIT_INDEX_FILE=str(index))
-        # An assume-unchanged mark would hide an edit from the gate.
-        assumed = [entry[2:] for entry in git.fields("ls-files", "-v", "-z") if entry[0] == "h"]
-        if assumed:
-            git.run("update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=os.fsencode("\0".join(assumed)))
-        git.run("add", "--all", config=["core.safecrlf=false", "advice.addEmbeddedRepo=false"])
+        _reveal_edits(git)
+        paths = "\0".join([".", *(f":(exclude,literal){path}" for path in _unborn_repositories(git))])
+        options = ("--all", "--pathspec-from-file=-", "--pathspec-file-nul")
+        git.using(GIT_LITERAL_PATHSPECS="0").run("add", *options, config=_SNAPSHOT, stdin=os.fsencode(paths))
         return git.text("write-tree")
 
     def check_out(self, tree: str, destination: Path) -> None:
@@ -72,7 +75,7 @@ class Store:
         index = self._scratch.folder("index") / "index"
         git = self.objects.using(destination, GIT_WORK_TREE=str(destination), GIT_INDEX_FILE=str(index))
         # With submodule.recurse set, git would otherwise repoint the user's submodules at the destination.
-        git.run("read-tree", "--reset", "-u", "--no-recurse-submodules", tree, config=["core.sparseCheckout=false"])
+        git.run("read-tree", "--reset", "-u", "--no-recurse-submodules", tree, config=_CHECKOUT)
 
     def close(self) -> None:
         if self._reader is not None:
@@ -80,3 +83,22 @@ class Store:
                 self._reader.proc.kill()
                 self._reader.proc.communicate()
             self._reader = None
+
+
+def _reveal_edits(git: Git) -> None:
+    """Clears the marks that tell git not to look at a file, since they would hide an edit from the gate."""
+    listing = os.fsdecode(git.run("ls-files", "-v", "-z", config=_SNAPSHOT))
+    entries = [(entry[0], entry[2:]) for entry in listing.split("\0")[:-1]]
+    marked = {
+        "--no-assume-unchanged": [path for tag, path in entries if tag in "hs"],
+        "--no-skip-worktree": [path for tag, path in entries if tag in "Ss" and os.path.lexists(git.cwd / path)],
+    }
+    for option, paths in marked.items():
+        if paths:
+            git.run("update-index", option, "-z", "--stdin", config=_SNAPSHOT, stdin=os.fsencode("\0".join(paths)))
+
+
+def _unborn_repositories(git: Git) -> list[str]:
+    """Untracked repositories with no commit, which make `git add` give up."""
+    nested = (path for path in git.fields("ls-files", "--others", "--exclude-standard", "-z") if path.endswith("/"))
+    return [path[:-1] for path in nested if not Git(git.cwd / path).attempt("rev-parse", "--verify", "HEAD")]

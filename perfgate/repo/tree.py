@@ -56,8 +56,10 @@ class Tree:
                 done.pop()
             elif name not in ("", "."):
                 entry = self.files.get("/".join([*done, name]))
-                if entry is None or entry.mode != SYMLINK or (links := links + 1) > _MAX_LINKS:
+                if entry is None or entry.mode != SYMLINK:
                     done.append(name)
+                elif (links := links + 1) > _MAX_LINKS:
+                    return ".."  # A loop leads to no file.
                 elif (target := entry.store.read(entry.blob).decode(errors="surrogateescape")).startswith("/"):
                     return posixpath.join(target, *pending[::-1])
                 else:
