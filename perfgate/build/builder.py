@@ -1,24 +1,25 @@
 """Builds one side of one kernel, through the cache. Safe to call from several threads."""
 
-import contextlib
 import functools
 import hashlib
 import os
-import tempfile
+import posixpath
+import sys
 import threading
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from perfgate.build import cache, compilers, cubin, library, shim
+from perfgate.build import cache, compilers, cubin, library, locate, shim
+from perfgate.build.compilers import Compiler
 from perfgate.build.evidence import Evidence
-from perfgate.build.job import Job, Product
-from perfgate.errors import BuildError, UnmeasurableError, UsageError
+from perfgate.build.job import Job, Product, ShimError
+from perfgate.errors import UnmeasurableError
 from perfgate.repo.tree import Tree
 from perfgate.spec import declarations
 from perfgate.spec.declarations import Declaration
-from perfgate.spec.documents import suggest
 from perfgate.spec.model import Kind, Spec
 from perfgate.spec.signature import Signature, element_types
 from perfgate.system import host
@@ -28,13 +29,15 @@ from perfgate.system.scratch import Scratch
 class Toolchain(Protocol):
     def compilers(self, spec: Spec) -> tuple[str, ...]: ...
 
+    def preprocessor(self, job: Job) -> list[str]: ...
+
     def build(self, job: Job) -> Product: ...
 
 
 TOOLCHAINS: dict[Kind, Toolchain] = {"cpu": library, "launcher": library, "global": cubin}
 _COMPILER_VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
-    *("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN"),
+    *("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CUDA_HOME", "CUDA_PATH"),
 )
 
 
@@ -65,14 +68,14 @@ class Builder:
                 f"run: git submodule update --init --recursive, then git -C {name} fetch"
             )
         key = self._key(tree, spec, evidence, arch)
-        source, file, candidates = _locate(tree, spec, evidence)
         with self._locks[key]:
             entry = self._cache.get(key)
             if entry is None or any(_blob(tree, spec, path) != blob for path, blob in entry.inside.items()):
-                entry = self._compile(tree, spec, source, candidates, arch, key)
+                entry = self._compile(tree, spec, evidence, arch, key)
         element_types(spec, entry.signature)
         path = self._scratch.folder("binary") / ("kernel.cubin" if spec.launch else "kernel.so")
         path.write_bytes(entry.binary)
+        file = spec.path(os.fsdecode(entry.file))
         return Built(path, hashlib.sha256(entry.binary).hexdigest(), entry.symbol, entry.signature, entry.log, file)
 
     def finish(self) -> None:
@@ -81,65 +84,80 @@ class Builder:
     def _key(self, tree: Tree, spec: Spec, evidence: Evidence, arch: str) -> str:
         inputs = (
             _recipe(),
-            [self._compiler(name) for name in TOOLCHAINS[spec.kind].compilers(spec)],
+            [self._installed(name) for name in TOOLCHAINS[spec.kind].compilers(spec)],
+            (sys.prefix, compilers.has_nvrtc()) if spec.launch else None,
             [os.environ.get(name) for name in _COMPILER_VARIABLES],
             (spec.kind, spec.sources, spec.entry, spec.flags, spec.include, arch if spec.on_gpu else None),
             (host.cpu_name(), host.cpu_features()) if any("native" in flag for flag in spec.flags) else None,
             sorted(evidence.files.items()),
+            evidence.reaches_outside,
             (spec.folder, tree.identity) if evidence.doubt else None,
         )
         return hashlib.sha256(ascii(inputs).encode()).hexdigest()
 
-    def _compile(
-        self, tree: Tree, spec: Spec, source: str, candidates: list[Declaration], arch: str, key: str
-    ) -> cache.Entry:
-        root = tree.checkout()
+    def _installed(self, name: str) -> Compiler | None:
+        try:
+            return self._compiler(name)
+        except UnmeasurableError:
+            return None  # The toolchain complains if it needs this one.
 
-        def job_for(declaration: Declaration | None) -> Job:
-            out, env = self._scratch.folder("build"), self._scratch.environment() | {"LC_ALL": "C"}
-            return Job(spec, declaration, source, arch, root / spec.folder, out, self._stable, env, self._compiler)
+    def _compile(self, tree: Tree, spec: Spec, evidence: Evidence, arch: str, key: str) -> cache.Entry:
+        toolchain, started = TOOLCHAINS[spec.kind], time.time_ns()
+        folder, env = tree.checkout() / spec.folder, self._scratch.environment() | {"LC_ALL": "C"}
+        scanned = not (evidence.doubt or evidence.reaches_outside)
 
-        toolchain = TOOLCHAINS[spec.kind]
+        def job_for(source: str, declaration: Declaration | None = None) -> Job:
+            out = self._scratch.folder("build")
+            return Job(spec, declaration, source, arch, folder, out, self._stable, env, self._compiler, scanned)
+
+        candidates = locate.candidates(tree, spec, evidence)
+        if len(candidates) > 1:
+            candidates = locate.compiled(candidates, job_for, toolchain.preprocessor)
         if not candidates:
-            toolchain.build(job_for(None))  # A syntax error hides the entry too, and deserves the compiler's words.
-            raise _no_entry(tree, spec)
-        refusals = []
-        for declaration in candidates:
-            job = job_for(declaration)
-            try:
-                product = toolchain.build(job)
-            except BuildError as refusal:
-                refusals.append(refusal)
-                continue
-            inside, outside = {}, {}
-            for name in product.read or ():
-                path = Path(os.path.normpath(job.folder / name))
-                if path.is_relative_to(root):
-                    relative = os.fsencode(os.path.relpath(path, job.folder))
-                    inside[relative] = _blob(tree, spec, relative)
-                elif not path.is_relative_to(self._scratch.path) and not path.is_relative_to(self._stable):
-                    outside[os.fsencode(name)] = cache.stamp(os.fsencode(name))
-            signature = shim.read_signature(product.binary, declaration)
-            entry = cache.Entry(product.binary, product.symbol, signature, "".join(job.log), inside, outside)
-            if product.read is not None:
-                self._cache.put(key, entry)
-            return entry
-        raise refusals[0]
+            # A syntax error hides the entry too, and deserves the compiler's words.
+            toolchain.build(job_for(spec.sources[0]))
+            raise locate.no_entry(tree, spec)
+        source, file, declaration = candidates[0]
+        job = job_for(source, declaration)
+        try:
+            product = toolchain.build(job)
+        except ShimError:
+            toolchain.build(job_for(source))  # An unclosed brace shows up in the shim that follows it.
+            raise
+        inside, outside = self._inputs(tree, job, product)
+        signature, log = shim.read_signature(product.binary, declaration), "".join(job.log)
+        entry = cache.Entry(product.binary, product.symbol, signature, log, os.fsencode(file), inside, outside)
+        # A file that changed under the compiler may not be what it read.
+        if product.read is not None and all(stamp and stamp[1] < started for stamp in outside.values()):
+            self._cache.put(key, entry)
+        return entry
+
+    def _inputs(
+        self, tree: Tree, job: Job, product: Product
+    ) -> tuple[dict[bytes, str | None], dict[bytes, tuple[int, int] | None]]:
+        """What the compiler read: blobs inside the repository, and stamps outside it."""
+        inside, outside = {}, {}
+        for name in dict.fromkeys(product.read or ()):
+            if os.path.isabs(name):
+                if Path(name).is_relative_to(tree.checkout()):
+                    name = os.path.relpath(name, job.folder)
+                elif Path(name).is_relative_to(self._scratch.path) or Path(name).is_relative_to(self._stable):
+                    continue
+            if (target := tree.resolve(posixpath.join(job.spec.folder, name))).startswith("/"):
+                outside[os.fsencode(target)] = cache.stamp(os.fsencode(target))
+            if not os.path.isabs(name):
+                inside[os.fsencode(name)] = _blob(tree, job.spec, os.fsencode(name))
+        return inside, outside
 
     @functools.cached_property
     def _stable(self) -> Path:
-        """Where generated sources live: at the same path in every run, if the cache can be written."""
-        folder = cache.home() / "shims"
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
-                if trial.write(bytes(1 << 16)) == 1 << 16:
-                    return folder
-        return self._scratch.path / "shims"
+        return self._cache.shim_folder() or self._scratch.path / "shims"
 
 
 def _blob(tree: Tree, spec: Spec, relative: bytes) -> str | None:
-    return tree.blob(spec.path(os.fsdecode(relative)))
+    """For a link out of the repository, where it leads."""
+    path = tree.resolve(posixpath.join(spec.folder, os.fsdecode(relative)))
+    return path if path.startswith("/") else tree.blob(path)
 
 
 @functools.cache
@@ -147,29 +165,3 @@ def _recipe() -> str:
     """How perfgate builds is an input too."""
     files = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
     return hashlib.sha256(b"".join(path.read_bytes() for path in (*files, Path(declarations.__file__)))).hexdigest()
-
-
-def _locate(tree: Tree, spec: Spec, evidence: Evidence) -> tuple[str, str, list[Declaration]]:
-    """The source to attach the shim to, the file that defines the entry, and its possible definitions."""
-    bare = spec.entry.partition("<")[0].rpartition("::")[2].encode()
-    for name in dict.fromkeys((*spec.sources, *evidence.files)):
-        data = tree.read(spec.path(name)) or b""
-        found = declarations.named(declarations.definitions(data), spec.entry) if bare in data else []
-        if not found:
-            continue
-        file = spec.path(name)
-        if not (fitting := [each for each in found if each.is_global == bool(spec.launch)]):
-            if spec.launch:
-                raise UsageError(f"{spec.file}: launch: {spec.entry}() in {file} is not __global__; remove [launch]")
-            raise UsageError(f"{spec.file}: {spec.entry}() is a __global__ kernel; add [launch] with grid and block")
-        if "<" not in spec.entry and all(each.is_template for each in fitting):
-            raise UsageError(f'{spec.file}: entry: {spec.entry}() is a template; write it like "{spec.entry}<float>"')
-        return name if name in spec.sources else spec.sources[0], file, fitting
-    return spec.sources[0], spec.path(spec.sources[0]), []
-
-
-def _no_entry(tree: Tree, spec: Spec) -> UsageError:
-    defined = (declarations.definitions(tree.read(spec.path(name)) or b"") for name in spec.sources)
-    names = list(dict.fromkeys(each.name for found in defined for each in found))
-    advice = suggest(spec.entry, names) or f'set entry = "..." to one of: {", ".join(names[:10]) or "(none found)"}'
-    return UsageError(f"{spec.file}: entry: {', '.join(spec.sources)} defines no function {spec.entry!r}; {advice}")

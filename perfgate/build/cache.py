@@ -3,6 +3,9 @@
 import contextlib
 import hashlib
 import os
+import shutil
+import tempfile
+import time
 from pathlib import Path
 
 import msgspec
@@ -10,9 +13,10 @@ import platformdirs
 
 from perfgate.errors import UsageError
 from perfgate.spec.signature import Signature
-from perfgate.system.files import write_atomically
+from perfgate.system.files import hide_from_git, write_atomically
 
 DEFAULT_LIMIT_MB = 1024
+_SHIM_SECONDS = 24 * 3600
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -20,10 +24,12 @@ class Entry(msgspec.Struct, frozen=True):
     symbol: str
     signature: Signature
     log: str
+    file: bytes
+    """Where the entry is defined, from the kernel's folder."""
     inside: dict[bytes, str | None]
     """Blob ids of the repository's files, by path from the kernel's folder."""
     outside: dict[bytes, tuple[int, int] | None]
-    """Size and modification time of system headers and libraries."""
+    """Stamps of the headers and libraries outside the repository."""
 
 
 def home() -> Path:
@@ -31,18 +37,23 @@ def home() -> Path:
 
 
 def stamp(path: bytes) -> tuple[int, int] | None:
+    """Size and time of the last change.
+
+    The inode's time also shows an edit that kept the modification time. It is not used for system files, where it is
+    new in every container started from one image.
+    """
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns if path.startswith((b"/usr/", b"/lib")) else status.st_ctime_ns
 
 
 class Cache:
     """A cache that is damaged, full or read-only costs time and nothing else."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / "builds"
+        self._folder, self._shims = folder / "builds", folder / "shims"
         limit = os.environ.get("PERFGATE_CACHE_MB") or str(DEFAULT_LIMIT_MB)
         if not limit.isdecimal():
             raise UsageError(f"PERFGATE_CACHE_MB is {limit!r:.40}; set it to a whole number of megabytes")
@@ -62,15 +73,38 @@ class Cache:
 
     def put(self, key: str, entry: Entry) -> None:
         data = msgspec.msgpack.encode(entry)
+        hide_from_git(self._folder)
         with contextlib.suppress(OSError):
             write_atomically(self._folder / key, hashlib.sha256(data).digest() + data)
 
+    def shim_folder(self) -> Path | None:
+        """A place for generated sources that is the same in every run. None if it cannot be written."""
+        hide_from_git(self._shims)
+        with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=self._shims, buffering=0) as trial:
+            if trial.write(bytes(1 << 16)) == 1 << 16:
+                return self._shims
+        return None
+
     def trim(self) -> None:
-        """Drops the least recently used entries beyond the size limit."""
-        with contextlib.suppress(OSError):
-            entries = [(status, path) for path in self._folder.iterdir() if (status := stamp(bytes(path)))]
-            total = 0
-            for (size, _), path in sorted(entries, key=lambda entry: entry[0][1], reverse=True):
-                total += size
-                if total > self._limit:
-                    path.unlink(missing_ok=True)
+        """Drops the least recently used entries beyond the size limit, and shims that no compiler can be reading."""
+        total = 0
+        for _, size, path in sorted(_listing(self._folder), reverse=True):
+            total += size
+            if total > self._limit:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+        for used, _, path in _listing(self._shims):
+            if used < time.time() - _SHIM_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _listing(folder: Path) -> list[tuple[float, int, Path]]:
+    """Each item's time of last use, size and path."""
+    items = []
+    with contextlib.suppress(OSError):
+        for path in folder.iterdir():
+            with contextlib.suppress(OSError):  # Another run may be trimming too.
+                if path.name != ".gitignore":
+                    status = path.stat()
+                    items.append((status.st_mtime, status.st_size, path))
+    return items

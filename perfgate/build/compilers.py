@@ -35,7 +35,10 @@ class Compiler:
 def find(name: str, scratch: Scratch) -> Compiler:
     variable, usual, advice = _KNOWN[name]
     if chosen := os.environ.get(variable, "").strip():
-        candidates = [[chosen] if os.path.exists(chosen) else shlex.split(chosen)]
+        try:
+            candidates = [[chosen] if os.path.exists(chosen) else shlex.split(chosen)]
+        except ValueError:
+            candidates = []
     else:
         candidates = [[each] for each in usual]
         if name == "nvcc":
@@ -44,7 +47,10 @@ def find(name: str, scratch: Scratch) -> Compiler:
     for program, *arguments in candidates:
         if path := shutil.which(program):
             command = (str(Path(path).absolute()), *arguments)
-            status, output = processes.run([*command, "--version"], scratch.path, scratch.environment(), 60)
+            try:
+                status, output = processes.run([*command, "--version"], scratch.path, scratch.environment(), 60)
+            except OSError as error:
+                raise UnmeasurableError(f"the compiler {path} cannot be run: {error.strerror}; {advice}") from None
             if status != 0:
                 raise UnmeasurableError(f"`{shlex.join(command)} --version` failed; {advice}")
             return Compiler(command, output)

@@ -3,6 +3,7 @@
 CuPy only launches the result. Its own compiler forces -ftz=true, and its cache ignores headers.
 """
 
+import os
 import re
 
 from perfgate.build import compilers as installed
@@ -17,21 +18,27 @@ _BEYOND_NVRTC = re.compile(r"NVRTC is missing|(cannot|could not) open source fil
 
 
 def compilers(spec: Spec) -> tuple[str, ...]:
-    return () if installed.has_nvrtc() else ("c++", "nvcc")
+    """Needed only for what NVRTC cannot build."""
+    return ("c++", "nvcc")
+
+
+def preprocessor(job: Job) -> list[str]:
+    return [*job.compiler("nvcc").command, *job.target, "-Xcompiler", "-iquote.", *job.options, "-E"]
 
 
 def build(job: Job) -> Product:
     unit = job.unit(job.source, shim.for_global(job.declaration, job.entry) if job.declaration else "")
     cubin, ptx = job.out / "kernel.cubin", job.out / f"{unit.stem}.ptx"
-    options = [f"-arch={job.arch}", *job.options]
-    read = None
+    options, tools = [*job.target, *job.options], job.out / "tools"
     try:
         if not installed.has_nvrtc():
             raise BuildError("NVRTC is missing", "NVRTC is missing")
-        job.run([*python_command("perfgate.build.nvrtc"), unit, cubin, ptx, *options])
+        job.run([*python_command("perfgate.build.nvrtc"), unit, cubin, ptx, tools, *options])
+        # NVRTC does not list what it read, so only a complete scan can vouch for a cached result.
+        read = os.fsdecode(tools.read_bytes()).split("\n") if job.scanned else None
     except BuildError as refusal:
         try:
-            nvcc = job.compiler("nvcc")
+            nvcc = [job.compiler(name) for name in compilers(job.spec)][-1]
         except UnmeasurableError as absent:
             if _BEYOND_NVRTC.search(refusal.log):
                 raise UnmeasurableError(f"NVRTC cannot build it ({refusal}), and {absent}") from None
@@ -39,7 +46,7 @@ def build(job: Job) -> Product:
         depfile = job.out / "kernel.d"
         extras = ["-Xcompiler", "-iquote.", "-Xptxas", "-v", "--keep", "--keep-dir", str(job.out), "-MD", "-MF"]
         job.run([*nvcc.command, *options, *extras, depfile, "-cubin", unit, "-o", cubin])
-        read = None if installed.has_nvrtc() else dependencies(depfile)
+        read = dependencies(depfile)
     if job.declaration is None:
         return Product(b"")
     symbol = re.search(r"\bperfgate_entry = ([\w$]+);", ptx.read_text(errors="replace"))

@@ -4,6 +4,7 @@ The scan is cautious: it ignores #if, and follows a name to every folder that ha
 doubt, and a kernel in doubt is never called identical on this evidence.
 """
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ _ASSEMBLER = re.compile(r"\.incbin\b|\.include\b")
 _SEARCH_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 _FILE_FLAGS = re.compile(r"@|-include|--include|--pre-include|-imacros|-optf|--options-file|-fprofile|-fauto-profile")
 
-_names_by_blob: dict[str, tuple[str, ...] | None] = {}
+_names_by_blob: dict[str, tuple[tuple[str, ...], bool]] = {}
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,14 @@ class Evidence:
     """Blob ids, by path from the kernel's folder."""
     doubt: str | None
     missing_submodule: str | None
+    reaches_outside: bool = False
+    """Whether an absolute path, in an #include or on the search path, leads to a file."""
 
 
 def gather(tree: Tree, spec: Spec) -> Evidence:
     search, doubt = _search_path(tree, spec)
     files: dict[str, str] = {}
-    missing = None
+    missing, reaches_outside = None, False
     pending = [posixpath.join(spec.folder, source) for source in reversed(spec.sources)]
     seen = set()
     while pending:
@@ -43,29 +46,38 @@ def gather(tree: Tree, spec: Spec) -> Evidence:
         # A quoted name is looked up beside the file as it was named, even if that is a link to elsewhere.
         folder = tree.resolve(posixpath.dirname(written))
         path = posixpath.join(folder, posixpath.basename(written))
+        if (blob := tree.blob(path)) is None:
+            missing = missing or tree.missing_submodule(path)
+            if (target := tree.resolve(path)).startswith("/") and os.path.isfile(target):
+                reaches_outside = True
+                if not written.startswith("/"):
+                    doubt = doubt or f"{posixpath.normpath(written)} is a link out of the repository"
+            continue
+        # Under both names, so that repointing a link to a folder shows.
+        for name in (path, posixpath.normpath(written)):
+            if tree.blob(name) == blob:
+                files[posixpath.relpath(f"/{name}", f"/{spec.folder}")] = blob
         if path in seen:
             continue
         seen.add(path)
-        if (blob := tree.blob(path)) is None:
-            missing = missing or tree.missing_submodule(path)
-            continue
-        files[posixpath.relpath(f"/{path}", f"/{spec.folder}")] = blob
         if blob not in _names_by_blob:
             _names_by_blob[blob] = _included_names(tree.read(path) or b"")
-        if (names := _names_by_blob[blob]) is None:
+        names, complete = _names_by_blob[blob]
+        if not complete:
             doubt = doubt or f"{path} names a file in a way that only the compiler can follow"
-        pending.extend(posixpath.join(place, name) for name in names or () for place in (folder, *search))
+        pending.extend(posixpath.join(place, name) for name in names for place in (folder, *search))
     if missing:
         doubt = doubt or f"submodule {missing} is not at hand"
-    return Evidence(files, doubt, missing)
+    return Evidence(files, doubt, missing, reaches_outside)
 
 
-def _included_names(data: bytes) -> tuple[str, ...] | None:
+def _included_names(data: bytes) -> tuple[tuple[str, ...], bool]:
+    """The names, and whether they are all that the file can bring in."""
     text = re.sub(r"\\[ \t]*\n", "", decode(data))
     names = [found[1] or found[2] for pattern in (_DIRECTIVE, _PROBE) for found in pattern.finditer(text)]
-    if _ASSEMBLER.search(text) or not all(names) or any("\N{REPLACEMENT CHARACTER}" in name for name in names):
-        return None
-    return tuple(dict.fromkeys(names))
+    # A name in a legacy encoding is not, once decoded, the name of the file.
+    legible = [name for name in names if name and "\0" not in name and (name.isascii() or name.encode() in data)]
+    return tuple(dict.fromkeys(legible)), len(legible) == len(names) and not _ASSEMBLER.search(text)
 
 
 def _search_path(tree: Tree, spec: Spec) -> tuple[list[str], str | None]:
@@ -92,6 +104,6 @@ def _words(flags: tuple[str, ...]) -> Iterator[str]:
 
 
 def _names_a_path(tree: Tree, spec: Spec, word: str) -> bool:
-    parts = (word, word[2:] if word.startswith(("-L", "-B", "-T")) else "", word.partition("=")[2])
+    parts = (word, word[2:] if word.startswith(("-L", "-B", "-T")) else "", word.partition("=")[2].strip('\\"<>'))
     paths = (posixpath.join(spec.folder, part) for part in parts if part)
     return any(tree.may_hold(path) or tree.is_folder(path) for path in paths)

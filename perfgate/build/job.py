@@ -1,5 +1,6 @@
 """What a toolchain is given and what it returns."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -16,12 +17,25 @@ from perfgate.system.files import write_atomically
 
 TIME_LIMIT = 600
 _DIAGNOSTIC = re.compile(r"^(.+?)(?::(\d+)(?::\d+)?|\((\d+)\)): (?:fatal |catastrophic )?error[^:\n]*: (.*)", re.M)
-_OTHER_ERROR = re.compile(r"^.*(?:undefined reference|cannot find|fatal|error).*", re.M | re.I)
+# The lines that lead from an error in a system header back to the kernel: gcc's, clang's and nvcc's.
+_CONTEXTS = (
+    re.compile(r"^(?P<file>[^/\s].*?):(?P<line>\d+):\d+: +(?:required from|note:)", re.M),
+    re.compile(r' at line (?P<line>\d+) of "?(?P<file>[^/"].*?)"? *$', re.M),
+    re.compile(r"^(?:In file included| +) from (?P<file>[^/].*?):(?P<line>\d+)", re.M),
+)
+_LINK_ERROR = re.compile(r"(?:undefined reference to|multiple definition of|cannot find -l)[^;\n]*")
+_OTHER_ERROR = re.compile(r"^.*\b(?:fatal|error)\b.*", re.M | re.I)
+_ARCH_FLAGS = ("-arch", "--gpu-architecture", "-gencode", "--generate-code")
 _MACHINE_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|File size limit exceeded|Killed signal terminated|"
     r"virtual memory exhausted|out of memory allocating|Unsupported gpu architecture|unsupported GNU version|"
-    r"Failed to preprocess host compiler properties|cannot execute .cc1"
+    r"Failed to preprocess host compiler properties|cannot execute .cc1|"
+    r"fatbinary fatal.*'keyword=value' format"  # A comma in TMPDIR.
 )
+
+
+class ShimError(BuildError):
+    """The compiler's first complaint is about the generated code."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,8 @@ class Job:
     stable: Path
     env: dict[str, str]
     compiler: Callable[[str], Compiler]
+    scanned: bool
+    """Whether the scan of #include lines found every file but the toolkit's own."""
     log: list[str] = field(default_factory=list)
 
     @property
@@ -58,6 +74,11 @@ class Job:
     @property
     def options(self) -> list[str]:
         return [*(f"-I{folder}" for folder in self.spec.include), *self.spec.flags]
+
+    @property
+    def target(self) -> list[str]:
+        """The GPU to compile for, unless the kernel's flags choose it."""
+        return [] if any(flag.startswith(_ARCH_FLAGS) for flag in self.spec.flags) else [f"-arch={self.arch}"]
 
     def unit(self, source: str, shim: str) -> Path:
         """A file that includes the source and then the shim.
@@ -84,21 +105,38 @@ class Job:
         if fault := _MACHINE_FAULT.search(output):
             line = next(line for line in output.splitlines() if fault[0] in line)
             return UnmeasurableError(f"the compiler cannot work on this machine: {line.strip()}")
-        output = re.sub(r"^In file included from .*perfgate-unit.*\n", "", output, flags=re.M)
+        output = re.sub(
+            r"^(In file included from| +from|\d+ .*errors? detected in) .*perfgate-unit.*\n", "", output, flags=re.M
+        )
         output = re.sub(rf"{re.escape(str(self.stable))}/\S*/", "", output)
+        output = output.replace("At end of source: ", f"{self.source}({self._last_line()}): ")
         if found := _DIAGNOSTIC.search(output):
-            file, line_number = self.spec.path(found[1]), int(found[2] or found[3])
-            if Path(found[1]).name.startswith("perfgate-"):
-                return BuildError(f"cannot call {self.spec.entry}(): {found[4]}; is it overloaded?", output)
+            name, line_number = found[1], int(found[2] or found[3])
+            if Path(name).name.startswith("perfgate-"):
+                if self.declaration:
+                    advice = "if its name is overloaded, wrap it in an entry with a name of its own"
+                    return ShimError(f"cannot call {self.spec.entry}(): {found[4]}; {advice}", output)
+                # The source left something open at its end.
+                name, line_number = self.source, self._last_line()
+            if name.startswith("/"):
+                places = ((each["file"], int(each["line"])) for form in _CONTEXTS for each in form.finditer(output))
+                ours = (place for place in places if (self.folder / place[0]).is_file())
+                name, line_number = next(ours, (name, line_number))
+            file = self.spec.path(name)
             return BuildError(f"{file}:{line_number}: {found[4]}", output, file, line_number)
-        other = _OTHER_ERROR.search(output)
+        other = _LINK_ERROR.search(output) or _OTHER_ERROR.search(output)
         return BuildError((other[0] if other else output.strip().rpartition("\n")[2]).strip(), output)
+
+    def _last_line(self) -> int:
+        return len((self.folder / self.source).read_bytes().splitlines())
 
     def _keep(self, name: str, text: str) -> Path:
         data = os.fsencode(text)
         path = self.stable / hashlib.sha256(data).hexdigest()[:24] / name
         if not path.is_file() or path.read_bytes() != data:
             write_atomically(path, data)
+        with contextlib.suppress(OSError):
+            os.utime(path.parent)  # Keeps the cache from trimming it.
         return path
 
 

@@ -1,5 +1,6 @@
 """Builds a host function, for the CPU or launching CUDA kernels, into a shared library."""
 
+import os
 from pathlib import Path
 
 from perfgate.build import shim
@@ -19,38 +20,53 @@ def compilers(spec: Spec) -> tuple[str, ...]:
 
 
 def build(job: Job) -> Product:
-    cuda = job.spec.on_gpu
-    common = [f"-arch={job.arch}", "-Xcompiler", ",".join(_HOST_OPTIONS), "-Xptxas", "-v"] if cuda else _HOST_OPTIONS
-    if cuda and any(
-        flag.startswith(("-arch", "--gpu-architecture", "-gencode", "--generate-code")) for flag in job.spec.flags
-    ):
-        common = common[1:]
-    optimise = [] if any(flag.startswith("-O") for flag in job.spec.flags) else ["-O3"]
-
     objects: list[Path] = []
     read: list[str] = []
     for index, source in enumerate(job.spec.sources):
         target, depfile = job.out / f"{index}.o", job.out / f"{index}.d"
         unit = job.unit(source, _shim(job) if source == job.source else "")
-        compiler = job.compiler(_compiler_for(job.spec, source))
-        job.run([*compiler.command, *optimise, *common, *job.options, "-c", unit, "-o", target, "-MD", "-MF", depfile])
+        job.run([*_command(job, source), *job.options, "-c", unit, "-o", target, "-MD", "-MF", depfile])
         objects.append(target)
         read += dependencies(depfile)
     if job.declaration is None:
         return Product(b"")
 
+    library = job.out / "kernel.so"
+    linked = _link(job, objects, library, [])
+    # A library that the flags name, such as cuBLAS, may live where the loader does not look.
+    named = {f"lib{flag[2:]}.so" for flag in job.spec.flags if flag.startswith("-l")}
+    folders = {path.parent for path in map(Path, linked) if path.is_absolute() and path.name in named}
+    if runtime := sorted(f"-rpath={os.path.realpath(each)}" for each in folders if each.name != "stubs"):
+        _link(job, objects, library, runtime)
+    return Product(library.read_bytes(), read=read + linked)
+
+
+def preprocessor(job: Job) -> list[str]:
+    return [*_command(job, job.source), *job.options, "-E"]
+
+
+def _command(job: Job, source: str | None) -> list[str]:
+    """The compiler for a source, or with None the linker, and our own options."""
+    compiler = job.compiler(_compiler_for(job.spec, source) if source else compilers(job.spec)[-1]).command
+    optimise = [] if any(flag.startswith(("-O", "--optimize")) for flag in job.spec.flags) else ["-O3"]
+    if job.spec.on_gpu:
+        return [*compiler, *optimise, *job.target, "-Xcompiler", ",".join(_HOST_OPTIONS), "-Xptxas", "-v"]
+    return [*compiler, *optimise, *_HOST_OPTIONS]
+
+
+def _link(job: Job, objects: list[Path], library: Path, extras: list[str]) -> list[str]:
+    """Returns the files that the linker read."""
     # Both sides are loaded into one process. Hiding every other symbol keeps them from sharing a static or a template.
     exports = job.out / "exports.map"
     exports.write_text("{ global: perfgate_*; local: *; };\n")
-    linking = [f"--version-script={exports}", "--no-undefined", "--build-id=none", "-s", "-t"]
-    linking += ["--wrap=cudaGetLastError"] if cuda else []
-    library = job.out / "kernel.so"
-    linker = job.compiler(compilers(job.spec)[-1]).command
+    # nvcc splits a linker option at spaces and commas, which the relative path cannot hold.
+    script = os.path.relpath(exports, job.folder.resolve())
+    linking = [f"--version-script={script}", "--no-undefined", "--build-id=none", "-s", "-t", *extras]
+    linking += ["--wrap=cudaGetLastError"] if job.spec.on_gpu else []
     passed = [part for option in linking for part in ("-Xlinker", option)]
-    trace = job.run([*linker, *optimise, *common, "-shared", *objects, *job.options, "-lm", *passed, "-o", library])
+    trace = job.run([*_command(job, None), "-shared", *objects, *job.options, "-lm", *passed, "-o", library])
     job.log.pop()
-    read += [line for line in trace.splitlines() if len(line) < 1000 and (job.folder / line).is_file()]
-    return Product(library.read_bytes(), read=read)
+    return [line for line in trace.splitlines() if os.path.isfile(job.folder / line)]
 
 
 def _compiler_for(spec: Spec, source: str) -> str:

@@ -1,4 +1,7 @@
-"""NVRTC as a command, so that it is timed out and reported like any other compiler: UNIT CUBIN PTX OPTION..."""
+"""NVRTC as a command, timed out and reported like any other compiler: UNIT CUBIN PTX TOOLS OPTION...
+
+TOOLS receives the paths that stand for this NVRTC and its headers.
+"""
 
 import os
 import sys
@@ -6,18 +9,22 @@ from pathlib import Path
 
 
 def main() -> None:
-    unit, cubin, ptx = map(Path, sys.argv[1:4])
+    unit, cubin, ptx, tools = map(Path, sys.argv[1:5])
     try:
         from cuda import pathfinder
 
-        pathfinder.load_nvidia_dynamic_lib("nvrtc")
+        library = pathfinder.load_nvidia_dynamic_lib("nvrtc")
         from cuda.bindings import nvrtc
-    except (ImportError, RuntimeError) as error:
+
+        version = nvrtc.nvrtcVersion()[1:]
+        headers = [folder for name in ("cudart", "cccl") if (folder := pathfinder.find_nvidia_header_directory(name))]
+    except (ImportError, AttributeError, OSError, RuntimeError) as error:
         sys.exit(f"error: NVRTC is missing: {error}")
-    headers = [folder for name in ("cudart", "cccl") if (folder := pathfinder.find_nvidia_header_directory(name))]
     # NVRTC always optimises, and refuses to be told to.
-    given = [option for option in sys.argv[4:] if option not in ("-O2", "-O3")]
-    options = [*given, "-I.", *(f"-I{folder}" for folder in headers), "--ptxas-options=-v"]
+    given = [option for option in sys.argv[5:] if option not in ("-O2", "-O3")]
+    options = ["-I.", *given, *(f"-I{folder}" for folder in headers), "--ptxas-options=-v"]
+    if version >= (12, 9):
+        options.append("--no-cache")  # Its own cache starts the driver, and a hit skips ptxas and its report.
 
     _, program = nvrtc.nvrtcCreateProgram(unit.read_bytes(), os.fsencode(unit), 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
@@ -32,3 +39,4 @@ def main() -> None:
         sys.exit(1)
     cubin.write_bytes(fetch("CUBIN"))
     ptx.write_bytes(fetch("PTX"))
+    tools.write_bytes(os.fsencode("\n".join([library.abs_path or "", *headers])))

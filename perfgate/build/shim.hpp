@@ -1,10 +1,7 @@
 // Compiled after the kernel's source, so every name here is prefixed to stay clear of its macros.
 // A type's code is kind | size << 8 | flags << 16; shim.py reads it back from the binary.
-struct __half;
-struct __nv_bfloat16;
-struct CUstream_st;
-
-template <unsigned pg_v> struct pg_is { static const unsigned pg_value = pg_v; };
+// Enumerators, since NVRTC would make each static member a variable on the device.
+template <unsigned pg_v> struct pg_is { enum : unsigned { pg_value = pg_v }; };
 
 template <class pg_T, bool = __is_enum(pg_T)> struct pg_element : pg_is<'?'> {};
 template <class pg_T> struct pg_element<pg_T, true> : pg_is<(pg_T(-1) < pg_T(0) || sizeof(pg_T) > 1 ? 'i' : 'u') | sizeof(pg_T) << 8> {};
@@ -15,8 +12,6 @@ PG_ELEMENT(char, char(-1) < 0 ? 'i' : 'u', 1)
 PG_ELEMENT(bool, 'b', 1)
 PG_ELEMENT(float, 'f', 4)
 PG_ELEMENT(double, 'f', 8)
-PG_ELEMENT(__half, 'f', 2)
-PG_ELEMENT(__nv_bfloat16, 'B', 2)
 PG_ELEMENT(void, 'v', 0)
 #if defined(__FLT16_MAX__) && !defined(__CUDACC__) && (defined(__x86_64__) || defined(__clang__) || __GNUC__ >= 13)
 PG_ELEMENT(_Float16, 'f', 2)
@@ -37,14 +32,23 @@ template <class pg_T> struct pg_type<pg_T* __restrict__> : pg_type<pg_T*> {};
 template <class pg_T> struct pg_type<const pg_T> : pg_type<pg_T> {};
 template <class pg_T> struct pg_type<const pg_T&> : pg_type<pg_T> {};
 template <class pg_T> struct pg_type<pg_T&> : pg_is<'?'> { typedef pg_T pg_stored; };
+
+// Code for the CPU may give these names a meaning of its own.
+#if defined(__NVCC__) || defined(__CUDACC__)
+struct __half;
+struct __nv_bfloat16;
+struct CUstream_st;
+PG_ELEMENT(__half, 'f', 2)
+PG_ELEMENT(__nv_bfloat16, 'B', 2)
 template <> struct pg_type<CUstream_st*> : pg_is<'s'> { typedef CUstream_st* pg_stored; };
+#endif
 
 // Position 0 is the return type.
 template <int pg_i, class pg_T, class... pg_A> struct pg_nth : pg_nth<pg_i - 1, pg_A...> {};
 template <class pg_T, class... pg_A> struct pg_nth<0, pg_T, pg_A...> : pg_type<pg_T> {};
 template <int pg_i, class pg_F> struct pg_at;
 template <int pg_i, class pg_R, class... pg_A> struct pg_at<pg_i, pg_R (*)(pg_A...)> : pg_nth<pg_i, pg_R, pg_A...> {
-    static const int pg_count = sizeof...(pg_A);
+    enum { pg_count = sizeof...(pg_A) };
 };
 #ifdef __cpp_noexcept_function_type
 template <int pg_i, class pg_R, class... pg_A> struct pg_at<pg_i, pg_R (*)(pg_A...) noexcept> : pg_at<pg_i, pg_R (*)(pg_A...)> {};

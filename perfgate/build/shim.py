@@ -105,6 +105,7 @@ def for_c(declaration: Declaration, entry: str) -> str:
 #define PG_CODE(pg_T) (__extension__ _Generic(*(pg_T *)0, {choices}, PG_HALF \\
     const void *: '?' | {_POINTER | _CONST}, default: '?' | (PG_IS_POINTER(pg_T) ? {_POINTER} : 0)))
 {typedefs}extern void **pg_a;
+extern __typeof__({entry}) {entry}; /* Makes an inline definition an external one. */
 typedef __typeof__(__builtin_choose_expr({returns_void}, 0, {entry}({arguments}))) pg_returned;
 {_table(_EXPORT, ["PG_CODE(pg_returned)", *codes])}
 """ + _CALL.format(
@@ -132,6 +133,8 @@ def _parameter(name: str, written: str, code: int) -> Parameter:
     kind, size = chr(code & 0xFF), code >> 8 & 0xFF
     dtype = "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}" if kind in _KINDS else None
     form: Literal["pointer", "scalar", "stream", "unsupported"]
+    if dtype is None and written.count("*") > 1:  # C cannot tell a pointer to pointers from one to a struct.
+        code &= ~_POINTER
     form = "pointer" if code & _POINTER else "stream" if kind == "s" else "scalar" if dtype else "unsupported"
     # C cannot take a pointer to a struct apart, so there the source's own word decides.
     const = bool(code & _CONST) or (dtype is None and "const" in written.partition("*")[0].split())

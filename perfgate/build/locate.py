@@ -1,0 +1,90 @@
+"""Finds the definition of the entry that the compiler will see, and the source through which it sees it."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from perfgate.build.evidence import Evidence, gather
+from perfgate.build.job import Job
+from perfgate.errors import UsageError
+from perfgate.repo.tree import Tree
+from perfgate.spec import declarations
+from perfgate.spec.declarations import Declaration
+from perfgate.spec.documents import suggest
+from perfgate.spec.model import Spec
+
+_LINE_MARKER = re.compile(rb'#(?:line)? (\d+) "(.*)"')
+
+
+class Candidate(NamedTuple):
+    source: str
+    """The source to attach the shim to."""
+    file: str
+    """That source, or a header that it includes."""
+    declaration: Declaration
+
+
+def candidates(tree: Tree, spec: Spec, evidence: Evidence) -> list[Candidate]:
+    """Branches of an #if may each define the entry, and may name its parameters differently."""
+    bare = spec.entry.partition("<")[0].rpartition("::")[2].encode()
+    defined = [
+        Candidate(source, file, declaration)
+        for source in spec.sources
+        for file in (evidence if len(spec.sources) == 1 else gather(tree, replace(spec, sources=(source,)))).files
+        if bare in (data := tree.read(spec.path(file)) or b"")
+        for declaration in declarations.definitions(data)
+    ]
+    wanted = declarations.named([each.declaration for each in defined], spec.entry)
+    found = [each for each in defined if each.declaration in wanted]
+    fitting = [each for each in found if each.declaration.is_global == bool(spec.launch)]
+    if found and not fitting:
+        if spec.launch:
+            file = spec.path(found[0].file)
+            raise UsageError(f"{spec.file}: launch: {spec.entry}() in {file} is not __global__; remove [launch]")
+        raise UsageError(f"{spec.file}: {spec.entry}() is a __global__ kernel; add [launch] with grid and block")
+    if fitting and "<" not in spec.entry and all(each.declaration.is_template for each in fitting):
+        raise UsageError(f'{spec.file}: entry: {spec.entry}() is a template; write it like "{spec.entry}<float>"')
+    if len({(each.source, each.declaration) for each in fitting}) == 1:
+        return fitting[:1]
+    return sorted(fitting, key=lambda each: each.declaration.is_template != ("<" in spec.entry))
+
+
+def compiled(
+    found: list[Candidate], job_for: Callable[[str], Job], preprocessor: Callable[[Job], list[str]]
+) -> list[Candidate]:
+    """Those that survive the preprocessor."""
+    kept = []
+    for source in dict.fromkeys(each.source for each in found):
+        job = job_for(source)
+        job.run([*preprocessor(job), job.unit(source, ""), "-o", job.out / "preprocessed"])
+        lines = _lines_with_code((job.out / "preprocessed").read_bytes())
+        kept += [each for each in found if each.source == source and each.declaration.line in _of(job, each, lines)]
+    return kept or found  # A #line directive renumbers everything.
+
+
+def no_entry(tree: Tree, spec: Spec) -> UsageError:
+    defined = (declarations.definitions(tree.read(spec.path(name)) or b"") for name in spec.sources)
+    names = list(dict.fromkeys(each.name for found in defined for each in found))
+    advice = suggest(spec.entry, names) or f'set entry = "..." to one of: {", ".join(names[:10]) or "(none found)"}'
+    return UsageError(f"{spec.file}: entry: {', '.join(spec.sources)} defines no function {spec.entry!r}; {advice}")
+
+
+def _lines_with_code(preprocessed: bytes) -> dict[str, set[int]]:
+    lines: dict[str, set[int]] = {}
+    current: set[int] = set()
+    number = 0
+    for line in preprocessed.split(b"\n"):
+        if marker := _LINE_MARKER.match(line):
+            number, current = int(marker[1]), lines.setdefault(os.fsdecode(marker[2]), set())
+            continue
+        if line.strip():
+            current.add(number)
+        number += 1
+    return lines
+
+
+def _of(job: Job, candidate: Candidate, lines: dict[str, set[int]]) -> set[int]:
+    file = os.path.realpath(job.folder / candidate.file)
+    return set().union(*(numbers for name, numbers in lines.items() if os.path.realpath(job.folder / name) == file))

@@ -1,0 +1,58 @@
+"""Builds a kernel from a real repository, and calls the result."""
+
+import ctypes
+from dataclasses import replace
+
+from perfgate.build import evidence
+from perfgate.build.builder import Builder
+from perfgate.repo.repository import open_repository
+from perfgate.spec.kernel_toml import load_spec
+
+FOLDER = "kernels/k"
+LAUNCH = "[launch]\ngrid = 1\nblock = 1\n"
+
+
+def toml(settings="", buffers='out = "1"', values=""):
+    return f"{settings}\n[buffers]\n{buffers}\n[cases]\none = {{ {values} }}\n"
+
+
+def spec_in(tree, folder=FOLDER):
+    return load_spec(tree.read(f"{folder}/kernel.toml"), folder, tree.names_in(folder), tree.may_hold)
+
+
+def write(project, files, folder=FOLDER):
+    """A kernel whose only parameter is `out`, unless the files bring their own kernel.toml."""
+    project.write({f"{folder}/{name}": content for name, content in ({"kernel.toml": toml()} | files).items()})
+
+
+def scan(project, folder=FOLDER):
+    with open_repository(project.path) as repository:
+        tree = repository.working_tree()
+        return evidence.gather(tree, spec_in(tree, folder))
+
+
+def build(project, folder=FOLDER, commit=None, arch="sm_90"):
+    """One whole run. The binary is kept beside the project, under a new name each time."""
+    with open_repository(project.path) as repository:
+        tree = repository.tree(commit) if commit else repository.working_tree()
+        spec, builder = spec_in(tree, folder), Builder(repository.scratch)
+        built = builder.build(tree, spec, evidence.gather(tree, spec), arch)
+        builder.finish()
+        kept = project.path.with_name(f"binary-{len(list(project.path.parent.iterdir()))}")
+        kept.write_bytes(built.path.read_bytes())
+        return replace(built, path=kept)
+
+
+def call(built, *arguments):
+    """The entry's status. Each argument is a ctypes scalar or pointer."""
+    function = ctypes.CDLL(str(built.path))[built.symbol]
+    function.restype = ctypes.c_longlong
+    addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+    return function(addresses, ctypes.CDLL(None).clock_gettime, (ctypes.c_longlong * 6)())
+
+
+def answer(built):
+    """What an entry `solve(int *out)` stores."""
+    out = ctypes.c_int()
+    call(built, ctypes.pointer(out))
+    return out.value
