@@ -1,10 +1,9 @@
 """The gate's handle on a worker process. It turns a crash or a hang into a fault that names the side."""
 
 import os
-import select
 import signal
 import socket
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 import msgspec
 
@@ -29,7 +28,7 @@ class Worker:
             env["CUDA_VISIBLE_DEVICES"] = str(gpu) if visible is None else "".join(visible.split(",")[gpu : gpu + 1])
         ours, theirs = socket.socketpair()
         with theirs, open(os.memfd_create("heartbeat"), "r+b") as beat:
-            beat.truncate(Heartbeat.LAYOUT.size)
+            beat.truncate(Heartbeat.SIZE)
             self._heartbeat = Heartbeat(beat.fileno())
             shared = (theirs.fileno(), beat.fileno())
             command = [*processes.python_command("perfgate.worker.server"), *map(str, shared)]
@@ -52,7 +51,7 @@ class Worker:
 
     def receive(self) -> Reply:
         while not self._connection.poll():
-            select.select([self._connection.fileno(), self._child.output_fd], [], [], 0.05)
+            wait([self._connection, self._child.output_fd], 0.05)
             self._child.drain()
             if self._child.process.poll() is not None and not self._connection.poll():
                 raise self._died()

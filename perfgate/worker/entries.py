@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -34,10 +36,12 @@ class LibraryEntry:
         # A library linked with -ffast-math switches the whole process to flushing subnormals as it loads.
         libm, settings = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(256)
         libm.fegetenv(settings)
+        # A file keeps its pages, and their luck, in every process that maps it. A confirming race needs its own.
+        path = shutil.copy(binary.path, tempfile.mkdtemp())
         try:
-            self._library = ctypes.CDLL(binary.path, os.RTLD_LOCAL | os.RTLD_NOW)
+            self._library = ctypes.CDLL(path, os.RTLD_LOCAL | os.RTLD_NOW)
         except OSError as error:
-            raise CallError("load", f"could not be loaded: {str(error).removeprefix(binary.path + ': ')}") from None
+            raise CallError("load", f"could not be loaded: {str(error).removeprefix(path + ': ')}") from None
         finally:
             libm.fesetenv(settings)
         self._binary = binary

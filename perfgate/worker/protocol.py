@@ -1,7 +1,6 @@
 """What the gate and a worker say to each other."""
 
 import mmap
-import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -111,15 +110,18 @@ def fault(party: Party, verdict: Verdict, code: str, text: str, fatal: bool = Fa
 class Heartbeat:
     """Whose code is running and since when, in shared memory: the gate reads it to place a hang or a crash."""
 
-    LAYOUT = struct.Struct("=qq")
+    SIZE = 16
     _PARTIES: tuple[Party, ...] = get_args(Party)
 
     def __init__(self, descriptor: int) -> None:
-        self._memory = mmap.mmap(descriptor, self.LAYOUT.size)
+        # Assigning an item is one store. struct.pack_into would clear the bytes first, and a reader could see that.
+        self._words = memoryview(mmap.mmap(descriptor, self.SIZE)).cast("q")
 
     def mark(self, party: Party) -> None:
         # One word holds both, so that a reader never pairs a new party with an old time.
-        self.LAYOUT.pack_into(self._memory, 0, time.monotonic_ns() & ~3 | self._PARTIES.index(party), self._last(party))
+        self._words[0] = time.monotonic_ns() & ~3 | self._PARTIES.index(party)
+        if party in ("base", "head"):
+            self._words[1] = self._PARTIES.index(party)
 
     @contextmanager
     def running(self, party: Party) -> Iterator[None]:
@@ -131,8 +133,5 @@ class Heartbeat:
 
     def read(self) -> tuple[Party, float, Party]:
         """Who is running, for how many seconds, and the last side that ran."""
-        word, last = self.LAYOUT.unpack_from(self._memory)
+        word, last = self._words[0], self._words[1]
         return self._PARTIES[word & 3], (time.monotonic_ns() - word) / 1e9, self._PARTIES[last & 3]
-
-    def _last(self, party: Party) -> int:
-        return self._PARTIES.index(party if party in ("base", "head") else self.read()[2])

@@ -22,7 +22,9 @@ FRESH_VALUES = 4096
 
 
 class Rig:
-    def __init__(self, request: Prepare, memory: Memory, heartbeat: Heartbeat, load: Callable[[Binary], Entry]) -> None:
+    def __init__(
+        self, request: Prepare, memory: Memory, heartbeat: Heartbeat, load: Callable[[Binary, int], Entry]
+    ) -> None:
         self.request, self.memory, self._heartbeat, self._load = request, memory, heartbeat, load
         workload = request.workload
         on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
@@ -32,7 +34,9 @@ class Rig:
         """Each output's typical magnitude, which default tolerances follow."""
         self.standard: str | None = None
         """Whose outputs the `expected` blocks hold for the present inputs."""
-        self._calls: dict[Side, Callable[[], int]] = {}
+        self.copies, self.copy = 1, 0
+        """How many times each binary is loaded, and which of them is called."""
+        self._calls: dict[tuple[Side, int], Callable[[], int]] = {}
         self._structured: set[str] = set()
         self._input_scale = 0.0
         self._next_structure = 0.0
@@ -69,10 +73,12 @@ class Rig:
         self.buffers.reset()
         try:
             with self._heartbeat.running(side):
-                if side not in self._calls:
+                if (side, self.copy) not in self._calls:
                     call = self.request.workload.calls[side]
-                    self._calls[side] = self._entry(side).bind(call, [self._pack(each) for each in call.arguments])
-                duration = (through or self._settled)(self._calls[side])
+                    self._calls[side, self.copy] = self._entry(side).bind(
+                        call, [self._pack(each) for each in call.arguments]
+                    )
+                duration = (through or self._settled)(self._calls[side, self.copy])
         except CallError as error:
             verdict: Verdict = "unmeasured" if "cudaErrorInsufficientDriver" in str(error) else "broken"
             raise fault(side, verdict, error.code, str(error), fatal=error.code != "status") from None
@@ -143,7 +149,7 @@ class Rig:
         return call()
 
     def _entry(self, side: Side) -> Entry:
-        return self._load(self.request.binaries[side])
+        return self._load(self.request.binaries[side], self.copy)
 
     def _pack(self, argument: Argument) -> Array:
         value = self.buffers.all[argument.buffer].live.address if argument.buffer else argument.value

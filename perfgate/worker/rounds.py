@@ -14,6 +14,8 @@ from perfgate.worker.rig import Rig
 
 SLACK = 4
 """Two right answers may each be a tolerance from the truth, and thousands of rounds meet rarer roundings."""
+_COPIES, _SHORT_NS = 7, 100_000
+"""The page of memory that its code lands on can cost a CPU call half a microsecond, so short ones use several."""
 _WINDOW = 4
 _MOST_WARMING = 0.1
 
@@ -29,6 +31,7 @@ def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Serie
 
             def play(sides: tuple[Side, ...]) -> None:
                 order.extend(sides)
+                rig.copy = (rig.copy + 1) % rig.copies
                 durations.extend(_round(rig, stopwatch, sides, rng, request.agree))
 
             if request.warm:
@@ -36,6 +39,10 @@ def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Serie
                 play(request.sides)
                 while time.monotonic() < limit and not _steady(durations, len(request.sides)):
                     play(request.sides)
+                if "wall" in stopwatch.resolutions and statistics.median(durations[-2 * _WINDOW :]) < _SHORT_NS:
+                    rig.copies = _COPIES
+                    for _ in range(_COPIES):
+                        play(request.sides)
             warming = len(order)
             # Each side goes first equally often.
             for flipped in rng.permutation(request.rounds) % 2:

@@ -16,7 +16,7 @@ class Station:
     def __init__(self, heartbeat: Heartbeat, device: Memory | None, stopwatch: Stopwatch) -> None:
         self._heartbeat, self._device, self._stopwatch = heartbeat, device, stopwatch
         self._host = HostMemory()
-        self._entries: dict[Binary, Entry] = {}
+        self._entries: dict[tuple[Binary, int], Entry] = {}
         self._rig: Rig | None = None
 
     def serve(self, request: Prepare | Check | Sample) -> Reply:
@@ -31,10 +31,10 @@ class Station:
             return Reply(notes=checks.check(self._rig, request), scales=self._rig.scales)
         return Reply(series=rounds.sample(self._rig, self._stopwatch, request))
 
-    def _load(self, binary: Binary) -> Entry:
-        if binary not in self._entries:
-            self._entries[binary] = ENTRIES[binary.kind](binary)
-        return self._entries[binary]
+    def _load(self, binary: Binary, copy: int) -> Entry:
+        if (binary, copy) not in self._entries:
+            self._entries[binary, copy] = ENTRIES[binary.kind](binary)
+        return self._entries[binary, copy]
 
     def _ensure_room(self, workload: Workload, memory: Memory) -> None:
         """Refuses before allocating: the kernel's out-of-memory killer would be slower, and could pick anything."""

@@ -184,6 +184,13 @@ def test_a_change_seen_by_one_process_only_is_not_confirmed(project, tmp_path):
     assert (verdicts(result), codes(result)) == ({"double:main": "same"}, {"unconfirmed"})
 
 
+def test_short_calls_are_spread_over_several_copies_of_the_code(project, tmp_path):
+    log = tmp_path / "copies"
+    once = f'static int seen; if (!seen++) {{ FILE *f = fopen("{log}", "a"); fprintf(f, "%p\\n", &seen); fclose(f); }}'
+    gate(project, {"README": ""}, kernel(body=once + HONEST, micros=0))
+    assert len(set(log.read_text().split())) == 7
+
+
 def test_a_broken_reference_is_bad_input_and_can_be_repaired(project):
     bad = {REFERENCE: "def reference(*, x, y, **_):\n    y[...] = 2 * z\n"}
     with pytest.raises(perfgate.UsageError, match=f"{REFERENCE}: line 2: NameError"):

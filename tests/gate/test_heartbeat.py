@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+
+from perfgate.worker.protocol import Heartbeat
+
+BEAT = """
+import sys
+from perfgate.worker.protocol import Heartbeat
+beat = Heartbeat(int(sys.argv[1]))
+for _ in range(400_000):
+    beat.mark("head")
+"""
+
+
+def test_a_reader_never_sees_half_a_beat():
+    """Half a beat reads as a call that began at boot, which would be reported as a hang."""
+    with open(os.memfd_create("beat"), "r+b") as file:
+        file.truncate(Heartbeat.SIZE)
+        beat = Heartbeat(file.fileno())
+        beat.mark("head")
+        with subprocess.Popen([sys.executable, "-c", BEAT, str(file.fileno())], pass_fds=[file.fileno()]) as writer:
+            seen = set()
+            while writer.poll() is None:
+                seen.update(beat.read()[0] for _ in range(1000))
+    assert (writer.returncode, seen) == (0, {"head"})
