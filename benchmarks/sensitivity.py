@@ -70,7 +70,7 @@ def summarise(name: str, results: list[Result]) -> list[str]:
     timed = [row for row in rows if row.change is not None and row.base]
     changes = sorted(row.change or 0 for row in timed)
     bases = sorted(row.base.median_ns / 1000 for row in timed if row.base)
-    return [
+    cells = [
         name,
         f"{bases[0]:.0f} to {bases[-1]:.0f} µs",
         f"{sum(not result.passed for result in results)} of {len(results)}",
@@ -78,6 +78,8 @@ def summarise(name: str, results: list[Result]) -> list[str]:
         f"{changes[0]:+.2%} to {changes[-1]:+.2%}",
         f"{statistics.median(result.seconds for result in results):.1f} s",
     ]
+    print(*cells, sep=" | ", file=sys.stderr)
+    return cells
 
 
 def main(device: str, runs: int = 20) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfgate.baselines.pins import folder_of
 from perfgate.errors import UsageError
 from perfgate.repo.tree import Tree
 from perfgate.spec.documents import Table, decode
@@ -23,7 +24,7 @@ class Acceptance:
 
 
 def path_of(kernel: str) -> str:
-    return f"baselines/{kernel}/accepted.toml"
+    return f"{folder_of(kernel)}/accepted.toml"
 
 
 def added(base: Tree, head: Tree, old_name: str, name: str) -> tuple[Acceptance, ...]:

@@ -34,7 +34,7 @@ def command(kernel: str, reason: str, up_to: str | None, outputs: bool) -> None:
         if name not in known:
             advice = suggest(kernel, known) or f"the kernels are {', '.join(list(known)[:12]) or 'none'}"
             raise UsageError(f"there is no kernel {kernel!r:.80}; {advice}")
-        if repository.git.using(GIT_LITERAL_PATHSPECS="0").attempt("check-ignore", "--", acceptances.path_of(name)):
+        if repository.ignores(acceptances.path_of(name)):
             raise UsageError(f"git ignores {acceptances.path_of(name)}, so it would not count; remove that ignore rule")
         path = acceptances.append(repository.root, name, reason, limit, outputs)
     click.echo(f"Added to {plain(os.path.relpath(path))}. Commit it with the change.")

@@ -10,17 +10,21 @@ from perfgate.report.formats import FORMATS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MEASURING = (
+_CHOOSING = (
     click.option("-k", "--kernel", "kernels", multiple=True, metavar="GLOB", help="Only these kernels. Repeatable."),
+)
+_JUDGING = (
     click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases. Repeatable."),
     click.option("--threshold", metavar="2%", help="The smallest change that counts. [default: GPU 1%, CPU 3%]"),
     click.option("--force", is_flag=True, help="Time even what is identical."),
+    click.option("--strict", is_flag=True, help="Exit 3 on any inconclusive row."),
+)
+_RUNNING = (
     click.option("--budget", type=float, metavar="SECONDS", help="Of timing, per row. [default: 10]"),
     click.option("--timeout", type=float, metavar="SECONDS", help="For one call of a kernel. [default: 30]"),
     click.option("--seed", type=int, default=0, metavar="N", help="Of the inputs and the shuffle. [default: 0]"),
     click.option("--gpu", type=int, default=0, metavar="N", help="Which GPU to use. [default: 0]"),
     click.option("--arch", metavar="sm_90", help="What to build for. [default: the GPU's]"),
-    click.option("--strict", is_flag=True, help="Exit 3 on any inconclusive row."),
     click.option("--allow-unmeasured", is_flag=True, help="Pass kernels that this machine cannot run."),
 )
 _REPORTING = (
@@ -38,8 +42,16 @@ _REPORTING = (
 )
 
 
+def choosing(function: F) -> F:
+    return _apply(_CHOOSING, function)
+
+
+def running(function: F) -> F:
+    return _apply(_RUNNING, function)
+
+
 def measuring(function: F) -> F:
-    return _apply(_MEASURING, function)
+    return _apply(_CHOOSING + _JUDGING + _RUNNING, function)
 
 
 def reporting(function: F) -> F:

@@ -1,5 +1,7 @@
 """The kernels that one tree holds."""
 
+import hashlib
+import json
 import posixpath
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +44,14 @@ class Version:
     @cached_property
     def evidence(self) -> evidence.Evidence:
         return evidence.gather(self.tree, self.spec)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the code and of how it is built and launched."""
+        spec = self.spec
+        sizes = (*spec.launch.grid, *spec.launch.block, spec.launch.shared) if spec.launch else ()
+        parts = (spec.sources, spec.entry, spec.flags, spec.include, [size.text for size in sizes])
+        return "sha256:" + hashlib.sha256(json.dumps([parts, sorted(self.evidence.files.items())]).encode()).hexdigest()
 
     @property
     def tolerance(self) -> tuple[float | None, float | None]:

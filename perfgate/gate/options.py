@@ -64,6 +64,7 @@ class Terms:
     timeout: float
     strict: bool
     allow_unmeasured: bool
+    pins_required: bool = False
 
     @classmethod
     def of(cls, options: Options, base: Settings, head: Settings) -> "Terms":

@@ -1,24 +1,47 @@
 """From verdicts to a decision: what has been accepted, each row's exit code, and the sentence that says why."""
 
 import math
-import shlex
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import get_args
 
 import msgspec
 
+from perfgate.gate import pinned
+from perfgate.gate.measuring import Meter
 from perfgate.gate.options import Terms
 from perfgate.gate.pairs import Pair
-from perfgate.results import FAILED, PASSED, UNKNOWN, Note, Row, Verdict
+from perfgate.results import FAILED, PASSED, UNKNOWN, Note, Result, Revision, Row, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 _SEVERITY = {FAILED: 0, UNKNOWN: 1, PASSED: 2}
 _OWN_FAULTS = ("internal", "worker")
-_NEW_WORKLOAD = {"mismatch", "unwritten", "input-changed", "out-of-bounds"}
 
 
-def settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
+def result(
+    rows: tuple[Row, ...], notes: Iterable[Note], base: Revision, head: Revision, meter: Meter, start: float
+) -> Result:
+    return Result(
+        passed=exit_code(rows) == PASSED,
+        exit_code=exit_code(rows),
+        summary=summary(rows),
+        base=base,
+        head=head,
+        machine=meter.lab.machine,
+        seed=meter.options.seed,
+        seconds=round(time.monotonic() - start, 2),
+        rows=rows,
+        notes=(*meter.lab.notes, *notes),
+    )
+
+
+def settle_all(rows: list[Row], pairs: list[Pair], terms: Terms) -> tuple[Row, ...]:
+    by_name = {pair.name: pair for pair in pairs}
+    return worst_first(_settle(row, by_name.get(row.kernel), terms) for row in rows)
+
+
+def _settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
     """Applies acceptances, and sets the exit code."""
     codes = {note.code for note in row.notes}
     code = _exit_code(row, terms)
@@ -29,10 +52,10 @@ def settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
         if allowed and not accepted:
             text = f"only a slowdown of up to {max(each.up_to or 0 for each in allowed):.1%} was accepted"
             row = msgspec.structs.replace(row, notes=(*row.notes, Note("over-accepted", text)))
-    if pair and pair.new_outputs and not accepted:
+    if pair and pair.new_outputs and not accepted and row.head:
         if "outputs-differ" in codes and row.change is not None and code == PASSED:
             row = msgspec.structs.replace(row, verdict="wrong")
-        if code == PASSED or ("incomparable" in codes and row.head):
+        if code == PASSED or "incomparable" in codes:
             accepted = pair.new_outputs
     return msgspec.structs.replace(row, accepted=accepted and accepted.reason, exit_code=PASSED if accepted else code)
 
@@ -40,12 +63,18 @@ def settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
 def _exit_code(row: Row, terms: Terms) -> int:
     if row.verdict in ("slower", "wrong", "broken"):
         return FAILED
+    if _lacks_pin(row) and not (terms.strict or terms.pins_required):
+        return PASSED  # Head did not cause it.
     if row.verdict == "unmeasured":
         excused = terms.allow_unmeasured and not any(note.code in _OWN_FAULTS for note in row.notes)
         return PASSED if excused else UNKNOWN
     if row.verdict == "inconclusive" and (terms.strict or (row.change or 0) > 2 * (row.threshold or 0)):
         return UNKNOWN
     return PASSED
+
+
+def _lacks_pin(row: Row) -> bool:
+    return any(note.code == pinned.UNAVAILABLE for note in row.notes)
 
 
 def worst_first(rows: Iterable[Row]) -> tuple[Row, ...]:
@@ -68,7 +97,10 @@ def summary(rows: tuple[Row, ...]) -> str:
         counts = Counter(
             "accepted" if row.accepted and _RANK[row.verdict] <= _RANK["inconclusive"] else row.verdict for row in rows
         )
-        return f"Passed: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}."
+        tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+        if lacking := [row.kernel for row in rows if _lacks_pin(row)]:
+            return f"Passed: {tally}; but the baseline of {', '.join(lacking)} could not be raced."
+        return f"Passed: {tally}."
     worst: dict[str, Row] = {}
     for row in rows:
         if row.exit_code == code:
@@ -84,27 +116,8 @@ def _phrase(row: Row) -> str:
         change = row.change or 0
         size = f"{change:.1%}" if change < 1 else f"{1 + change:.1f}x"
         return f"is {size} slower{' than its baseline' if row.pin else ''}"
+    if _lacks_pin(row):
+        return "could not be raced against its baseline"
     if row.verdict == "inconclusive":
         return f"may be slower (estimate {row.change or 0:+.1%})"
     return {"wrong": "gives wrong output", "broken": "is broken"}.get(row.verdict, "could not be compared")
-
-
-def ways_through(rows: tuple[Row, ...], pairs: dict[str, Pair]) -> Iterator[Note]:
-    """For each kernel that blocks, the command that would accept it, if one would."""
-    for name, pair in pairs.items():
-        blocking = [row for row in rows if row.kernel == name and row.exit_code != PASSED]
-        flags = []
-        if slow := [row for row in blocking if row.verdict == "slower" and row.interval]:
-            # Room for the next measurement to differ a little.
-            limit = max(1.15 * row.interval[1] + (row.threshold or 0) for row in slow if row.interval)
-            flags += ["--up-to", f"{math.ceil(100 * limit)}%"]
-        codes = {note.code for row in blocking for note in row.notes}
-        # Failing an unchanged reference is a bug, whatever is accepted.
-        redeclared = codes & _NEW_WORKLOAD and not (pair.same_workload and pair.head.spec.reference)
-        if pair.base and not pair.new_outputs and (redeclared or "incomparable" in codes):
-            flags.append("--outputs")
-        if flags:
-            target = [name, *flags, "--reason", "WHY"] if name[0] != "-" else [*flags, "--reason", "WHY", "--", name]
-            yield Note(
-                "accept", f"if the change to {name} is deliberate: {shlex.join(['perfgate', 'accept', *target])}"
-            )

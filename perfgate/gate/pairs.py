@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from perfgate.baselines import pins
 from perfgate.baselines.acceptances import Acceptance
 from perfgate.gate.catalog import Version
 from perfgate.results import Note, Row, Verdict
@@ -12,6 +13,10 @@ class Pair:
     base: Version | None
     head: Version
     acceptances: tuple[Acceptance, ...] = ()
+    pin: str | None = None
+    """Base is the version at this pinned commit."""
+    speed_only: tuple[str, ...] = ()
+    """Head is already known to be right: race just these cases of its own."""
 
     @property
     def name(self) -> str:
@@ -24,6 +29,11 @@ class Pair:
     @property
     def new_outputs(self) -> Acceptance | None:
         return next((each for each in self.acceptances if each.outputs), None)
+
+    @property
+    def moves_pin(self) -> bool:
+        base, head = self.base, self.head
+        return pins.contents(head.tree, head.name) != (pins.contents(base.tree, base.name) if base else {})
 
     @property
     def same_workload(self) -> bool:
@@ -39,7 +49,9 @@ class Pair:
             return False
         if (base.folder, base.tree.identity) == (head.folder, head.tree.identity):
             return True
-        return base.evidence.files == head.evidence.files and not (base.evidence.doubt or head.evidence.doubt)
+        # A header outside the repository may include one inside it.
+        unsure = any(side.evidence.doubt or side.evidence.reaches_outside for side in (base, head))
+        return base.evidence.files == head.evidence.files and not unsure
 
     def row(self, verdict: Verdict, *notes: Note) -> Row:
         """A row about the whole kernel."""

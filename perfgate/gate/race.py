@@ -19,8 +19,7 @@ CHANGED = ("slower", "faster")
 
 @dataclass(frozen=True)
 class Rules:
-    threshold: float | None
-    """None for each clock's default."""
+    threshold: float
     budget: float
     rows: int
     """How many races share the allowance for false alarms."""
@@ -91,6 +90,6 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
     return result
 
 
-def _threshold(clock: Clock, chosen: float | None) -> float:
+def _threshold(clock: Clock, chosen: float) -> float:
     """A call's time is too noisy for a threshold that was chosen for the device's."""
-    return max(chosen or 0, THRESHOLDS["call"]) if clock == "call" else chosen or THRESHOLDS[clock]
+    return max(chosen, THRESHOLDS["call"]) if clock == "call" else chosen

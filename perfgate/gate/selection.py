@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from perfgate.baselines import acceptances
+from perfgate.baselines import acceptances, stored
 from perfgate.errors import UsageError
 from perfgate.gate import catalog
 from perfgate.gate.catalog import Version
@@ -28,6 +28,8 @@ class Selection:
     rows: list[Row]
     """Settled without measuring."""
     pairs: list[Pair]
+    changed: list[Pair]
+    """Those of the pairs that need measuring."""
     terms: Terms
     notes: list[Note]
 
@@ -42,7 +44,7 @@ def select(repository: Repository, base: Tree, head: Tree, options: Options) -> 
             '"FOLDER" in .perfgate.toml'
         )
     rows = [_unseen(path) for path in absent]
-    pairs = []
+    pairs, changed = [], []
     for old, new in _wanted(list(_match(repository, olds, news)), options):
         only = new or old
         assert only is not None
@@ -54,11 +56,15 @@ def select(repository: Repository, base: Tree, head: Tree, options: Options) -> 
         if new.problem:
             raise new.problem
         pair = Pair(old, new, acceptances.added(base, head, (old or new).name, new.name))
+        pairs.append(pair)
+        for path in stored.paths_in(head, new.name):
+            if head.blob(path) != base.blob(path):  # A damaged baseline should not get merged.
+                stored.parse(head.read(path) or b"", path)
         if not options.force and pair.same_workload and pair.same_sources:
             rows.append(pair.row("identical"))
         else:
-            pairs.append(pair)
-    return Selection(rows, pairs, Terms.of(options, before, after), list(_lock_files(base, head)))
+            changed.append(pair)
+    return Selection(rows, pairs, changed, Terms.of(options, before, after), list(_lock_files(base, head)))
 
 
 def _match(

@@ -1,6 +1,6 @@
 """Steps 5 to 7 over all cases: race each one, and make fresh processes confirm every change."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -8,7 +8,7 @@ from perfgate.errors import UnmeasurableError
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Progress
-from perfgate.gate.race import CHANGED, FIRST_BATCH, THRESHOLDS, Race, Rules, race
+from perfgate.gate.race import CHANGED, FIRST_BATCH, Race, Rules, race
 from perfgate.results import Note, Reading, Row, Verdict
 from perfgate.worker.protocol import Check, Fault, FaultError
 
@@ -16,9 +16,8 @@ _STEPS = ("Timing", "Confirming", "Settling")
 _STRESS_CALLS = 100
 
 
-def time_all(
-    heats: list[Heat], lab: Lab, threshold_of: Callable[[Heat], float | None], budget: float, progress: Progress
-) -> dict[Heat, Row]:
+def time_all(heats: dict[Heat, float], lab: Lab, budget: float, progress: Progress) -> list[Row]:
+    """`heats` gives each one's threshold."""
     rows: dict[Heat, Row] = {}
     races: dict[Heat, list[Race]] = {heat: [] for heat in heats}
     for attempt, step in enumerate(_STEPS):
@@ -28,7 +27,7 @@ def time_all(
         for done, heat in enumerate(pending):
             progress(f"{step} {heat.label}", done, len(pending))
             try:
-                races[heat].append(race(heat, lab, Rules(threshold_of(heat), budget, len(heats)), attempt))
+                races[heat].append(race(heat, lab, Rules(heats[heat], budget, len(heats)), attempt))
             except FaultError as error:
                 rows[heat] = _interrupted(heat, error.fault, lab)
             except UnmeasurableError as error:
@@ -38,11 +37,7 @@ def time_all(
                     rows[heat] = row
                 elif heat.on_gpu and not attempt:
                     lab.expect_renewal()
-    return rows
-
-
-def default_threshold(heat: Heat) -> float:
-    return THRESHOLDS["device" if heat.on_gpu else "wall"]
+    return list(rows.values())
 
 
 def _conclude(heat: Heat, races: list[Race]) -> Row | None:

@@ -39,7 +39,11 @@ def plan(match: Match, options: Options) -> list[Trial | Unplanned]:
         notes = (match.base_fault,) if match.base_fault else ()
         found = [_solo(head, case, "fixed" if notes else "new", notes) for case in _cases(head, options)]
         return [*_ordered(found)]
-    every = list((_by_head if match.pair.new_outputs else _by_base)(base, head, options))
+    if wanted := match.pair.speed_only:
+        return [*_by_head(base, head, [case for case in _cases(head, options) if case.name in wanted])]
+    every = list(
+        _by_head(base, head, _cases(head, options)) if match.pair.new_outputs else _by_base(base, head, options)
+    )
     trials = _ordered([each for each in every if isinstance(each, Trial)])
     return [*(each for each in every if isinstance(each, Unplanned)), *trials]
 
@@ -84,9 +88,9 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
             yield _solo(head, Case(f"{case.name} (head's workload)", case.values, timed=False), None)
 
 
-def _by_head(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial]:
-    """After `accept --outputs`. Base still runs where it can, since speed was not part of the bargain."""
-    for case in _cases(head, options):
+def _by_head(base: Entrant, head: Entrant, cases: list[Case]) -> Iterator[Trial]:
+    """Head's workload, with base racing where it can: `accept --outputs` says nothing of speed."""
+    for case in cases:
         own = workloads.alone("head", head, case.values)
         try:
             values = _borrow(case, base)

@@ -53,6 +53,9 @@ class Repository:
                     moved[posixpath.join(path, before)] = posixpath.join(path, after)
         return moved
 
+    def ignores(self, path: str) -> bool:
+        return self.git.using(GIT_LITERAL_PATHSPECS="0").attempt("check-ignore", "--", f"./{path}") is not None
+
     def close(self) -> None:
         for store in self._stores.values():
             store.close()

@@ -44,6 +44,8 @@ def resolve(repository: Repository, base: str | None, head: str | None, exact: b
             f"{base} has {gained} commit{'' if gained == '1' else 's'} that {head or 'the ' + WORKING_TREE} lacks, so "
             f"the comparison starts from their merge base, {fork[:7]}; --exact compares them as they are"
         )
+        if head and fork == head_commit:
+            text = f"{head} is an ancestor of {base} and adds nothing to it; swap them, or pass --exact to compare them"
         notes.append(Note("merge-base", text))
         base, base_commit = f"merge base with {base}", fork
 

@@ -1,0 +1,53 @@
+"""Steps 3 to 7 for some pairs: build, check, time, judge, confirm."""
+
+import importlib
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from perfgate.gate import building, checking, timing
+from perfgate.gate.building import Match
+from perfgate.gate.heats import Heat
+from perfgate.gate.lab import Lab
+from perfgate.gate.options import Options, Progress, Terms
+from perfgate.gate.pairs import Pair
+from perfgate.gate.race import THRESHOLDS
+from perfgate.results import Row
+
+
+@dataclass(frozen=True)
+class Meter:
+    lab: Lab
+    options: Options
+    terms: Terms
+    progress: Progress
+
+    def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]:
+        """`fineness` scales the thresholds."""
+        if not pairs:
+            return []
+        built = building.build(pairs, self.lab, self.options, self.progress)
+        checked = self._check([each for each in built if isinstance(each, Match)])
+        heats = {each: fineness * self._threshold(each) for each in checked if isinstance(each, Heat)}
+        timed = timing.time_all(heats, self.lab, self.terms.budget, self.progress)
+        return _without_speed_of_the_wrong(each for each in (*built, *checked, *timed) if isinstance(each, Row))
+
+    def _check(self, matches: list[Match]) -> list[Row | Heat]:
+        if matches:  # SciPy loads while the worker checks.
+            threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
+        checked: list[Row | Heat] = []
+        for done, match in enumerate(matches):
+            self.progress(f"Checking {match.pair.name}", done, len(matches))
+            checked += checking.check(match, self.lab, self.options)
+        return checked
+
+    def _threshold(self, heat: Heat) -> float:
+        default = THRESHOLDS["device" if heat.on_gpu else "wall"]
+        return self.options.share() or min(side.threshold or default for side in heat.match.pair.readable)
+
+
+def _without_speed_of_the_wrong(found: Iterable[Row]) -> list[Row]:
+    """A kernel caught while it was being timed loses the speed verdicts that it had already won."""
+    rows = list(found)
+    failed = {row.kernel for row in rows if row.verdict in ("wrong", "broken")}
+    return [row for row in rows if row.kernel not in failed or row.verdict in ("wrong", "broken")]

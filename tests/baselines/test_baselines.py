@@ -1,0 +1,226 @@
+import json
+
+import pytest
+
+import perfgate
+from projects import Project
+from toys import SOURCE, TOML, codes, declaration, kernel, said, source, verdicts
+
+# A wide threshold lets every planted step be large enough for a busy machine.
+WIDE = {".perfgate.toml": 'threshold = "25%"'}
+
+
+def record(project, *arguments):
+    done = project.run("baseline", "record", *arguments)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return next((project.path / "baselines").rglob("*.json"))
+
+
+def check(project, *arguments):
+    done = project.run("baseline", "check", *arguments, "--format", "json")
+    return done.returncode, json.loads(done.stdout)["rows"]
+
+
+def last_commit(project):
+    return perfgate.compare("HEAD~", "HEAD", project.path)
+
+
+@pytest.fixture
+def pinned(project):
+    project.commit(kernel() | WIDE)
+    record(project)
+    project.pin = project.commit()
+    return project
+
+
+def test_ten_slowdowns_that_each_pass_alone_are_caught_across_a_squash(project, tmp_path):
+    project.commit(kernel() | WIDE)
+    unpinned = Project(tmp_path / "unpinned")
+    unpinned.commit(kernel() | WIDE)
+    project.git("switch", "--create", "topic")
+    record(project)
+    project.commit()
+    project.commit({"README": "more work on the branch"})
+    project.git("switch", "main")
+    project.git("merge", "--squash", "topic")
+    pin = project.commit()
+    project.git("branch", "-D", "topic")
+    project.git("reflog", "expire", "--expire=now", "--all")
+    project.git("gc", "--prune=now")
+
+    for step in range(1, 11):
+        for each in (project, unpinned):
+            each.commit({SOURCE: source(micros=round(200 * 1.15**step))})
+        assert last_commit(unpinned).passed
+        if step in (1, 2, 10):
+            result = last_commit(project)
+            assert result.passed == (step == 1)
+    creep = result.rows[0]
+    assert (creep.verdict, creep.pin, creep.exit_code) == ("slower", pin, 1)
+    assert creep.change == pytest.approx(1.15**10 - 1, rel=0.1)
+    assert "to which this change adds +1" in creep.notes[0].text
+    assert "than its baseline" in result.summary
+    assert check(project)[0] == 1
+
+
+def test_creep_is_only_a_note_for_a_change_that_does_not_add_to_it(pinned):
+    pinned.commit({SOURCE: source(micros=400)})
+    pinned.commit({SOURCE: source("for (int i = n; i--;) y[i] = 2 * x[i];", 400)})
+    result = last_commit(pinned)
+    assert (verdicts(result), result.exit_code) == ({"double:main": "same"}, 0)
+    assert f"since its baseline, {pinned.pin[:7]}; this change does not measurably add to it" in said(result)
+
+
+def test_recording_again_does_not_launder_a_slowdown(pinned):
+    pinned.commit({SOURCE: source(micros=230)})
+    pinned.git("switch", "--create", "topic")
+    pinned.write({SOURCE: source(micros=270)})
+    record(pinned)
+    pinned.commit()
+    assert perfgate.compare("main", "HEAD", pinned.path).rows[0].pin == pinned.pin
+    code, rows = check(pinned)
+    assert (code, rows[0]["verdict"], rows[0]["pin"]) == (1, "slower", pinned.pin)
+
+
+def test_moving_the_pin_says_what_it_forgets(pinned):
+    pinned.commit({SOURCE: source(micros=400)})
+    record(pinned)
+    pinned.commit()
+    result = last_commit(pinned)
+    assert (verdicts(result), result.exit_code) == ({"double": "identical"}, 0)
+    assert "the gate will forget that drift" in said(result)
+
+
+def test_an_accepted_slowdown_does_not_block_what_follows(pinned):
+    pinned.commit({SOURCE: source(micros=230)})
+    pinned.write({SOURCE: source(micros=400)})
+    pinned.run("accept", "double", "--up-to", "130%", "--reason", "safer")
+    pinned.commit()
+    assert [(row.verdict, row.accepted) for row in last_commit(pinned).rows] == [("slower", "safer")] * 2
+    pinned.commit({SOURCE: source(micros=440)})
+    result = last_commit(pinned)
+    assert (verdicts(result), codes(result)) == ({"double:main": "same"}, set())
+
+
+def test_a_merge_commit_is_the_pin_and_a_nested_kernel_does_not_move_it(project):
+    project.commit(kernel("a[1]") | kernel("a[1]/inner") | WIDE)
+    project.git("switch", "--create", "topic")
+    record(project, "-k", "a[1]")
+    project.commit()
+    project.git("switch", "main")
+    project.git("merge", "--no-ff", "--no-edit", "topic")
+    merge = project.git("rev-parse", "HEAD")
+    record(project, "-k", "*/inner")
+    later = project.commit()
+    code, rows = check(project)
+    assert (code, {row["kernel"]: row["pin"] for row in rows}) == (0, {"a[1]": merge, "a[1]/inner": later})
+
+
+def test_a_speed_up_suggests_recording(pinned):
+    pinned.commit({SOURCE: source(micros=100)})
+    assert "perfgate baseline record -k double" in said(last_commit(pinned))
+
+
+def test_losing_a_baseline_is_noted(pinned):
+    pinned.commit(dict.fromkeys(kernel()) | kernel("twice"))
+    assert "move baselines/double to baselines/twice" in said(last_commit(pinned))
+
+
+def test_a_pin_that_cannot_be_rebuilt_is_reported_and_stored_times_only_advise(project, tmp_path):
+    header = tmp_path / "old_toolkit.h"
+    header.write_text("")
+    project.commit(kernel() | WIDE | {SOURCE: f'#include "{header}"\n' + source()})
+    record(project)
+    project.commit()
+    header.unlink()
+    project.commit({SOURCE: source(micros=400)})
+    project.commit({SOURCE: source(micros=404)})
+    result = last_commit(project)
+    assert (result.exit_code, result.rows[0].verdict) == (0, "unmeasured")
+    assert "the baseline of double could not be raced" in result.summary
+    assert "the pinned version does not build" in said(result)
+    assert "against the times stored in baselines/double/" in said(result)
+    assert perfgate.compare("HEAD~", "HEAD", project.path, strict=True).exit_code == 3
+    code, rows = check(project)
+    assert (code, [note["code"] for note in rows[0]["notes"]]) == (3, ["pin-unavailable", "advisory"])
+
+
+def test_a_shallow_clone_does_not_mistake_its_first_commit_for_the_pin(pinned, tmp_path):
+    pinned.commit({SOURCE: source(micros=400)})
+    pinned.commit({SOURCE: source(micros=440)})
+    pinned.git("clone", "--depth=2", f"file://{pinned.path}", tmp_path / "clone")
+    result = perfgate.compare("HEAD~", "HEAD", tmp_path / "clone")
+    assert "git fetch --unshallow" in said(result)
+    assert "pin-unavailable" in codes(result)
+
+
+def test_check_needs_no_times_from_this_machine_and_ignores_stored_ones(pinned):
+    path = next((pinned.path / "baselines").rglob("*.json"))
+    data = json.loads(path.read_text())
+    data["cases"]["main"]["median_ns"] = 1
+    path.unlink()
+    pinned.commit({"baselines/double/another-machine.json": json.dumps(data)})
+    pinned.write({SOURCE: source(micros=204)})
+    code, rows = check(pinned)
+    assert (code, rows[0]["verdict"]) == (0, "same")
+
+
+def test_the_file_is_small_and_stable(pinned):
+    path = next((pinned.path / "baselines").rglob("*.json"))
+    before = path.read_bytes()
+    data = json.loads(before)
+    assert (data["schema"], data["source"][:7], list(data["cases"])) == (1, "sha256:", ["main"])
+    assert data["cases"]["main"]["median_ns"] == pytest.approx(200_000, rel=0.1)
+    assert len(before) < 1000
+    assert record(pinned).read_bytes() == before
+
+
+def test_show(pinned):
+    pinned.write({SOURCE: source(micros=1)} | kernel("other"))
+    lines = pinned.run("baseline", "show").stdout.splitlines()
+    assert lines[2].split()[:2] == ["double", pinned.pin[:7]]
+    assert lines[2].endswith("changed since")
+    assert lines[3].split() == ["other", "none"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[:50], "damaged"),
+        (lambda text: text.replace('"cases"', '"cses"'), "damaged"),
+        (lambda text: f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> topic\n", "merge conflict"),
+        (lambda text: '{"schema": 2, "cases": []}', "upgrade perfgate"),
+    ],
+)
+def test_a_bad_file_is_a_clear_error_and_is_never_overwritten(pinned, damage, words):
+    path = next((pinned.path / "baselines").rglob("*.json"))
+    path.write_text(text := damage(path.read_text()))
+    for command in ("baseline record", "baseline show", "baseline check", "compare"):
+        done = pinned.run(*command.split())
+        assert (done.returncode, path.name in done.stderr, words in done.stderr) == (2, True, True)
+    assert path.read_text() == text
+
+
+def test_a_file_saved_on_windows_reads_the_same(pinned):
+    path = next((pinned.path / "baselines").rglob("*.json"))
+    pinned.commit({path: path.read_text().replace("\n", "\r\n").encode("utf-16")})
+    assert "as recorded" in pinned.run("baseline", "show").stdout
+
+
+def test_a_wrong_kernel_is_not_recorded(project):
+    project.commit(kernel(body="memset(y, 0, 4 * n);") | kernel("right"))
+    assert project.run("baseline", "record").returncode == 1
+    assert [path.parent.name for path in (project.path / "baselines").rglob("*.json")] == ["right"]
+
+
+def test_checking_nothing_is_not_a_pass(project):
+    project.commit(kernel())
+    done = project.run("baseline", "check")
+    assert (done.returncode, "perfgate baseline record" in done.stderr) == (2, True)
+
+
+def test_a_case_added_since_the_pin_is_no_obstacle(pinned):
+    toml = declaration(buffers='x = "n"\ny = "n"', cases="main = { n = 1000 }\nbig = { n = 2000 }")
+    pinned.commit({SOURCE: source(micros=204), TOML: toml})
+    pinned.commit({SOURCE: source(micros=208)})
+    assert verdicts(last_commit(pinned)) == {"double:main": "same", "double:big": "same"}
