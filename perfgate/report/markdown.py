@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from perfgate.report import notes
 from perfgate.report.cells import counted
-from perfgate.report.table import Line, Table, plain, subject, tone_of
+from perfgate.report.table import Line, Table, plain, remarks, subject, tone_of
 from perfgate.results import PASSED, Note, Result, Row
 
 _MOST_UNFOLDED = 10
@@ -108,7 +108,7 @@ def _fitted(whole: _Page, limit: int) -> str:
 
 def _matters(row: Row) -> bool:
     quiet = row.verdict in ("same", "identical", "skipped") and row.exit_code == PASSED
-    return not quiet or row.accepted is not None or bool(row.notes)
+    return not quiet or row.accepted is not None or bool(remarks(row))
 
 
 def _table(rows: Sequence[Row]) -> str:
@@ -119,7 +119,7 @@ def _table(rows: Sequence[Row]) -> str:
 
 
 def _marked(line: Line) -> Line:
-    cells = line.cells | {name: escape(line.cells[name]) for name in ("Kernel", "Case")}
+    cells = line.cells | {name: escape(line.cells[name]) for name in ("Kernel", "Case", "Machine")}
     if line.tone in _ICONS:
         cells["Verdict"] = f"{_ICONS[line.tone]} {cells['Verdict']}"
     return replace(line, cells=cells)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from perfgate.report.cells import counted, plain
-from perfgate.report.table import case_of
+from perfgate.report.table import case_of, machine_of, remarks
 from perfgate.results import Note, Result, Row
 
 SHORT_DETAIL = 15
@@ -18,7 +18,7 @@ def grouped(result: Result, rows: Sequence[Row]) -> list[tuple[str, list[Note]]]
     holders: dict[tuple[str, Note], list[str]] = {}
     for row in rows:
         accepted = () if row.accepted is None else (Note("accepted", f"accepted: {row.accepted}"),)
-        for note in dict.fromkeys((*accepted, *row.notes)):
+        for note in dict.fromkeys((*accepted, *remarks(row))):
             holders.setdefault((row.kernel, note), []).append(_label(row))
     sizes = Counter(row.kernel for row in result.rows)
     groups: dict[str, list[Note]] = {}
@@ -50,4 +50,5 @@ def clipped(text: str, most: int) -> str:
 
 
 def _label(row: Row) -> str:
-    return f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip()
+    label = f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip()
+    return f"{label} on {machine}" if (machine := machine_of(row)) else label

@@ -20,6 +20,7 @@ _NUMBERS = re.compile(r'^( *"(?:samples_ns|interval)": )(\[[^]]*\])', re.MULTILI
 def render(result: Result) -> str:
     """NaN and the infinities, which JSON lacks, are written as null."""
     text = msgspec.json.format(msgspec.json.encode(_encodable(msgspec.to_builtins(result)))).decode()
+    text = text.replace("##[", "##\\u005b")  # In a job's log, GitHub's runner would take it for a command.
     return _NUMBERS.sub(lambda hit: hit[1] + "".join(hit[2].split()).replace(",", ", "), text) + "\n"
 
 

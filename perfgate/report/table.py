@@ -6,15 +6,28 @@ from typing import Literal
 
 from perfgate.report import cells
 from perfgate.report.cells import duration, plain
-from perfgate.results import FAILED, PASSED, Result, Revision, Row
+from perfgate.results import FAILED, PASSED, Note, Result, Revision, Row
 
-__all__ = ["COLUMNS", "Line", "Table", "Tone", "case_of", "duration", "plain", "subject", "tone_of"]
+__all__ = [
+    "COLUMNS",
+    "Line",
+    "Table",
+    "Tone",
+    "case_of",
+    "duration",
+    "machine_of",
+    "plain",
+    "remarks",
+    "subject",
+    "tone_of",
+]
 
 Tone = Literal["bad", "doubtful", "good", "neutral", "quiet"]
 
 COLUMNS = {
     "Kernel": "left",
     "Case": "left",
+    "Machine": "left",
     "Base": "right",
     "Head": "right",
     "Change": "right",
@@ -65,6 +78,16 @@ def case_of(row: Row) -> str:
     return plain(" ".join(filter(None, (row.case, row.pin and f"vs pin {row.pin[:7]}"))))
 
 
+def machine_of(row: Row) -> str:
+    """Only the rows of a merged result say."""
+    return plain(next((note.text for note in row.notes if note.code == "machine"), ""))
+
+
+def remarks(row: Row) -> tuple[Note, ...]:
+    """The notes that no column shows."""
+    return tuple(note for note in row.notes if note.code != "machine")
+
+
 def tone_of(result: Result) -> Tone:
     return "good" if result.passed else "bad" if result.exit_code == FAILED else "doubtful"
 
@@ -82,6 +105,7 @@ def _cells(row: Row) -> dict[str, str]:
     return {
         "Kernel": plain(row.kernel),
         "Case": case_of(row),
+        "Machine": machine_of(row),
         "Base": duration(row.base.median_ns) if row.base else "",
         "Head": duration(row.head.median_ns) if row.head else "",
         "Change": cells.change(row.change),

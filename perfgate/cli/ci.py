@@ -1,0 +1,85 @@
+"""perfgate ci"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfgate.cli.output import Output
+from perfgate.cli.shared_options import measuring, reporting
+from perfgate.errors import UsageError
+from perfgate.gate import merging, method
+from perfgate.gate.options import Options
+from perfgate.github import annotations, spans, step
+from perfgate.github.check import Check, stopped
+from perfgate.repo.fetching import FetchError, Remote
+from perfgate.repo.repository import open_repository
+from perfgate.results import INTERRUPTED, PASSED, Note, Result
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A mistyped option must not leave the last run's "Passed" on the pull request."""
+        given = list(args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            known = self.make_context("ci", given, resilient_parsing=True, ignore_unknown_options=True).params
+            try:
+                check = Check.current(known["name"] or "", "table")
+            except UsageError:
+                raise error from None
+            result = stopped(UsageError(f"{error.format_message()} See perfgate ci --help"))
+            ctx.exit(_publish(check, result, Output(), known["no_comment"]))
+
+
+@click.command("ci", cls=_Command)
+@click.option("--no-comment", is_flag=True, help="Do not comment on the pull request.")
+@click.option("--name", default="", metavar="TEXT", help="Tells this job's comment from those of other jobs.")
+@measuring
+@reporting
+def command(no_comment: bool, name: str, format_name: str, files: tuple[Path, ...], **options: Any) -> int:
+    """Gate the pull request, merge group or push of a GitHub Actions job.
+
+    Writes the job summary, step outputs, annotations and one comment. The token comes from GITHUB_TOKEN.
+
+    Exits as compare does, whether or not it could comment.
+    """
+    check, output = Check.current(name, format_name), Output(format_name)
+    try:
+        output = Output(format_name, files)
+        result = _gate(check, Options(**options))
+    except KeyboardInterrupt:  # A cancelled job has only seconds left, too few for the comment.
+        step.write(check.log, merging.without_rows(INTERRUPTED, Note("stopped", "interrupted")), INTERRUPTED)
+        raise
+    except Exception as error:
+        result = stopped(error)
+    return _publish(check, result, output, no_comment)
+
+
+def _gate(check: Check, options: Options) -> Result:
+    job = check.job
+    spans.check_event(job)
+    with open_repository() as repository:
+        remote = Remote(repository, job.server_url, job.token)
+        if (span := spans.resolve(job, repository, remote)) is None:
+            return merging.without_rows(PASSED, Note("deleted", "this push deletes its branch or tag"))
+        failed: list[FetchError] = []
+
+        def deepen() -> bool:
+            try:
+                return not failed and remote.deepen(span.base.commit)
+            except FetchError as error:
+                failed.append(error)
+                check.log.annotate("warning", str(error))
+                return False
+
+        return method.run(repository, span, options, deepen=deepen)
+
+
+def _publish(check: Check, result: Result, output: Output, no_comment: bool) -> int:
+    code = check.show(result, output.deliver)
+    annotations.write(check.log, result)
+    if check.job.event_name == "pull_request" and not no_comment:
+        check.comment(result)
+    return code

@@ -1,0 +1,1 @@
+"""GitHub Actions: what an event asks to compare, and where the result is shown. Nothing here changes a verdict."""

@@ -1,0 +1,104 @@
+"""Fetching the commits and the history that a CI checkout lacks. It adds objects, and moves no ref."""
+
+import base64
+import os
+import time
+
+from perfgate.errors import PerfgateError
+from perfgate.repo import history
+from perfgate.repo.command import GitError
+from perfgate.repo.repository import Repository
+from perfgate.repo.revisions import is_shallow
+
+_REMOTE = "origin"
+_STEPS = ("--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow")
+_FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--no-auto-gc")
+# Giving up by itself, git removes its lock files. Killed, it cannot.
+_STALL = ("http.lowSpeedLimit=1", "http.lowSpeedTime=60")
+
+
+class FetchError(PerfgateError):
+    """The remote refused, or did not answer."""
+
+
+class Remote:
+    def __init__(self, repository: Repository, server: str = "", token: str = "", seconds: float = 600) -> None:
+        """`token` goes only to addresses under `server`. `seconds` is for all the fetches together."""
+        self._repository, self._server, self._token = repository, server.rstrip("/"), token
+        self._seconds_left = seconds
+        self._steps = iter(_STEPS)
+
+    def commit(self, wanted: str) -> str:
+        """The commit that a full object id names, fetched if it is not here."""
+        store = self._repository.store
+        if not store.commit(wanted):
+            # A depth would cut the history of a full clone.
+            depth = ["--depth=1"] if is_shallow(self._repository) else []
+            self._ask(wanted[:7], "fetch", *_FETCH, *depth, _REMOTE, wanted)
+        if found := store.commit(wanted):
+            return found
+        raise FetchError(f"{wanted[:7]} is not a commit")
+
+    def tip(self, branch: str) -> str:
+        """Asks the remote, since a checkout that is reused keeps old remote branches."""
+        ref = f"refs/heads/{branch}"
+        for line in self._ask(f"the branch {branch}", "ls-remote", _REMOTE, ref).splitlines():
+            commit, _, name = line.partition("\t")
+            if name == ref:
+                return self.commit(commit)
+        raise FetchError(f"{_REMOTE} has no branch {branch}; check out the repository that the event is about")
+
+    def parents(self, commit: str) -> list[str]:
+        """Read from the commit itself, since a shallow clone hides them."""
+        header = self._repository.git.run("cat-file", "commit", commit).partition(b"\n\n")[0]
+        return [line.split()[1].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
+
+    def deepen(self, *commits: str) -> bool:
+        """Fetches more history than the last time. False when there is no more."""
+        if not is_shallow(self._repository) or (step := next(self._steps, None)) is None:
+            return False
+        self._ask("more history", "fetch", *_FETCH, step, _REMOTE, *commits)
+        return True
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        """None if they share no history."""
+        git = self._repository.git
+        while True:
+            fork = git.attempt("merge-base", one, other)
+            # While a line of history is cut short, a nearer fork may lie behind the cut.
+            ends = git.text("rev-list", "--max-parents=0", one, other, *([f"^{fork}"] if fork else [])).split()
+            if not any(history.is_cut_off(self._repository, end) for end in ends):
+                return fork
+            if not self.deepen(one, other):
+                raise FetchError(f"cannot fetch the history of {one[:7]} and {other[:7]}; check out the whole history")
+
+    def _ask(self, what: str, *arguments: str) -> str:
+        git = self._repository.git.using(GIT_TERMINAL_PROMPT="0", **self._credentials())
+        start = time.monotonic()
+        try:
+            return os.fsdecode(git.run(*arguments, config=_STALL, timeout=max(round(self._seconds_left), 1)))
+        except GitError as error:
+            raise FetchError(
+                f"cannot fetch {what} from {_REMOTE}: {error.reason or error}; the job needs GITHUB_TOKEN with "
+                "contents: read, or a checkout with fetch-depth: 0"
+            ) from None
+        finally:
+            self._seconds_left -= time.monotonic() - start
+
+    def _credentials(self) -> dict[str, str]:
+        """Settings in the environment, where other users cannot read them as they can a command line."""
+        git = self._repository.git
+        url = git.attempt("remote", "get-url", _REMOTE) or ""
+        if not (self._token and self._server and url.startswith(f"{self._server}/")):
+            return {}
+        # The checkout kept its own credentials, and a server refuses two sets.
+        if (git.attempt("config", "--get-urlmatch", "http.extraHeader", url) or "").lower().startswith("authorization"):
+            return {}
+        secret = base64.b64encode(os.fsencode(f"x-access-token:{self._token}")).decode()
+        # After a redirect, git would send the header to the new host.
+        settings = {"extraHeader": f"Authorization: Basic {secret}", "followRedirects": "false"}
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+        for index, (key, value) in enumerate(settings.items(), first):
+            env |= {f"GIT_CONFIG_KEY_{index}": f"http.{self._server}/.{key}", f"GIT_CONFIG_VALUE_{index}": value}
+        return env
