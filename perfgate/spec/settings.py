@@ -17,6 +17,7 @@ class Settings:
     timeout: float = 30.0
     strict: bool = False
     allow_unmeasured: bool = False
+    hook_blocks_unmeasured: bool = False
 
 
 def load_settings(read: Callable[[str], bytes | None]) -> Settings:
@@ -39,4 +40,5 @@ def load_settings(read: Callable[[str], bytes | None]) -> Settings:
         timeout=table.number("timeout") or Settings.timeout,
         strict=table.flag("strict"),
         allow_unmeasured=table.flag("allow_unmeasured"),
+        hook_blocks_unmeasured=table.flag("hook_blocks_unmeasured"),
     )
