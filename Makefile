@@ -5,8 +5,9 @@ VENV ?= .venv
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p' | head -n 1)
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 comma := ,
+CONDA_CLIENT ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 
-.PHONY: demo test lint
+.PHONY: demo test lint workflow-linters
 
 demo: $(VENV)/.installed-run$(GPU_EXTRA)
 	$(VENV)/bin/perfgate demo
@@ -20,6 +21,17 @@ lint: $(VENV)/.installed-dev$(GPU_EXTRA)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Without these, the tests that lint the GitHub workflows skip.
+workflow-linters: $(VENV)/bin/zizmor $(VENV)/linters/bin/actionlint
+
+$(VENV)/bin/zizmor: | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet zizmor==1.32.0
+
+$(VENV)/linters/bin/actionlint: | $(VENV)/bin/pip
+	$(if $(CONDA_CLIENT),,$(error actionlint comes from conda-forge; install micromamba or conda))
+	$(CONDA_CLIENT) create --yes --quiet --prefix '$(abspath $(VENV))/linters' --override-channels --channel conda-forge \
+		actionlint shellcheck
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
