@@ -13,7 +13,7 @@ from perfgate.system.files import hide_from_git, write_atomically
 _NAME = "pre-push"
 _NAMES = (_NAME, "pre-push.legacy")
 """pre-commit moves a hook to the second name, and keeps running it."""
-_BY_HAND = 'perfgate hook run "$@" || exit'
+_BY_HAND = 'add this line to it, and see that it gets all of the standard input: perfgate hook run "$@" || exit'
 
 
 def install(repository: Repository, python: str) -> list[str]:
@@ -81,13 +81,13 @@ def _folder(repository: Repository) -> tuple[Path, bool]:
 
 def _refuse_if_not_private(repository: Repository, hook: Path, shared: bool) -> None:
     if shared:
+        private = shlex.join(["git", "config", "core.hooksPath", str(repository.store.common_dir / "hooks")])
         raise UsageError(
-            f"core.hooksPath shares {hook.parent} among all your repositories; to gate them all, add this line to "
-            f"{_NAME} there: {_BY_HAND}; to gate only this one, in place of those hooks, first run: "
-            "git config core.hooksPath " + shlex.quote(str(repository.store.common_dir / "hooks"))
+            f"core.hooksPath shares {hook} among all your repositories; give this one hooks of its own ({private}) "
+            f"and install again, or to gate them all, {_BY_HAND}"
         )
     if (path := _in_work_tree(repository, hook)) and repository.git.attempt("ls-files", "--", path):
-        raise UsageError(f"git tracks {path}, so perfgate leaves it alone; add this line to it: {_BY_HAND}")
+        raise UsageError(f"git tracks {path}, so perfgate leaves it alone; {_BY_HAND}")
 
 
 def _cautions(repository: Repository, hook: Path) -> list[str]:
