@@ -73,7 +73,7 @@ class Remote:
                 raise FetchError(f"cannot fetch the history of {one[:7]} and {other[:7]}; check out the whole history")
 
     def _ask(self, what: str, *arguments: str) -> str:
-        git = self._repository.git.using(GIT_TERMINAL_PROMPT="0", **self._credentials())
+        git = self._repository.git.using(None, GIT_TERMINAL_PROMPT="0", **self._credentials())
         start = time.monotonic()
         try:
             return os.fsdecode(git.run(*arguments, config=_STALL, timeout=max(round(self._seconds_left), 1)))
