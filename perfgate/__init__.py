@@ -33,6 +33,7 @@ def compare(
     arch: str | None = None,
     strict: bool = False,
     allow_unmeasured: bool = False,
+    sanitize: bool = False,
 ) -> Result:
     """Run the gate, as `perfgate compare` does, and return its result.
 
@@ -54,6 +55,7 @@ def compare(
         arch=arch,
         strict=strict,
         allow_unmeasured=allow_unmeasured,
+        sanitize=sanitize,
     )
     return method.compare(base, head, repo, options)
 

@@ -20,6 +20,7 @@ from perfgate.report.table import plain
 from perfgate.spec.settings import Settings, load_settings
 from perfgate.system import host
 from perfgate.system.scratch import Scratch, open_scratch
+from perfgate.worker import sanitizer
 
 Finding = tuple[str, Literal["ok", "missing", "problem"], str]
 _COMPILERS = {"cc": "C compiler", "c++": "C++ compiler", "nvcc": "nvcc"}
@@ -45,6 +46,10 @@ def _tools(scratch: Scratch) -> Iterator[Finding]:
             yield label, "ok", compilers.find(name, scratch).release
         except UnmeasurableError as error:
             yield label, "missing", str(error)
+    try:
+        yield "compute-sanitizer", "ok", sanitizer.find()
+    except UnmeasurableError as error:
+        yield "compute-sanitizer", "missing", str(error)
     if compilers.has_nvrtc():
         yield "NVRTC", "ok", "the bindings are installed"
     else:

@@ -17,6 +17,7 @@ _JUDGING = (
     click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases. Repeatable."),
     click.option("--threshold", metavar="2%", help="The smallest change that counts. [default: GPU 1%, CPU 3%]"),
     click.option("--force", is_flag=True, help="Time even what is identical."),
+    click.option("--sanitize", is_flag=True, help="Run every changed CUDA kernel under compute-sanitizer."),
     click.option("--strict", is_flag=True, help="Exit 3 on any inconclusive row."),
 )
 _RUNNING = (

@@ -32,7 +32,7 @@ def record(repository: Repository, options: Options, progress: Progress) -> Reco
     pairs = [Pair(None, pair.head) for pair in chosen.pairs]
     for pair in pairs:
         stored.load_all(tree, pair.name)
-    with Lab(repository.scratch, chosen.terms.timeout, options.gpu) as lab:
+    with Lab(repository.scratch, chosen.terms.timeout, options.gpu, progress) as lab:
         meter = Meter(lab, options, chosen.terms, progress)
         rows = outcome.settle_all(meter.measure(pairs), pairs, chosen.terms)
     written = {}
@@ -71,7 +71,7 @@ def check(repository: Repository, span: Span, options: Options, progress: Progre
         )
 
     unchanged = [each for each in rivals.values() if not options.force and each.same_workload and each.same_sources]
-    with Lab(repository.scratch, chosen.terms.timeout, options.gpu) as lab:
+    with Lab(repository.scratch, chosen.terms.timeout, options.gpu, progress) as lab:
         meter = Meter(lab, options, chosen.terms, progress)
         found = [each.row("identical") for each in unchanged]
         found += meter.measure([each for each in rivals.values() if each not in unchanged])
@@ -86,7 +86,8 @@ def check(repository: Repository, span: Span, options: Options, progress: Progre
     # Here the race against the pin is all there is, so one that could not be run does not pass.
     terms = replace(chosen.terms, pins_required=True)
     settled = outcome.settle_all(rows, list(rivals.values()), terms)
-    notes = [*advice.next_steps(settled, list(rivals.values()))]
+    again = advice.reproductions(settled, ["perfgate", "baseline", "check", *advice.sides(span)], options)
+    notes = [*again, *advice.next_steps(settled, list(rivals.values()))]
     if unpinned := [pair.name for pair in chosen.pairs if pair not in rivals]:
         notes.append(Note("no-baseline", f"not checked, for lack of a committed baseline: {', '.join(unpinned)}"))
     return outcome.result(settled, notes, Revision("", "baselines"), span.head, meter, start)

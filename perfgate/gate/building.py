@@ -1,7 +1,7 @@
 """Step 3: build both sides of every selected kernel, in parallel."""
 
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perfgate.build.builder import Builder, Built
 from perfgate.errors import BuildError, UnmeasurableError, UsageError
@@ -9,15 +9,21 @@ from perfgate.gate.catalog import Version
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options, Progress
 from perfgate.gate.pairs import Pair
-from perfgate.results import Note, Row
+from perfgate.results import Note, Row, Side
 from perfgate.spec.model import Spec
 from perfgate.system import host, janitor
+from perfgate.worker.protocol import Binary, Prepare
 
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
     version: Version
     built: Built
+    arch: str
+
+    @property
+    def binary(self) -> Binary:
+        return Binary(str(self.built.path), self.spec.kind, self.built.symbol, self.built.signature.returns)
 
     @property
     def spec(self) -> Spec:
@@ -33,12 +39,21 @@ class Match:
     head: Entrant
     base_fault: Note | None = None
     """Why a base that exists has no binary."""
+    setups: dict[str, Prepare] = field(default_factory=dict)
+    """The cases that have been tried, by name, so that a row can be looked into."""
+    unsupported: set[str] = field(default_factory=set)
+    """The derived cases among them that did not count."""
+
+    def entrant(self, side: Side) -> Entrant:
+        entrant = self.head if side == "head" else self.base
+        assert entrant is not None
+        return entrant
 
 
 def build(pairs: list[Pair], lab: Lab, options: Options, progress: Progress) -> list[Row | Match]:
     builder = Builder(lab.scratch)
     settled: list[Row | Match] = []
-    jobs: dict[Version, Future[Built]] = {}
+    jobs: dict[Version, Future[Entrant]] = {}
     started = []
     with ThreadPoolExecutor(host.cores()) as pool:
         try:
@@ -50,8 +65,7 @@ def build(pairs: list[Pair], lab: Lab, options: Options, progress: Progress) -> 
                 started.append(pair)
                 for side in pair.readable:
                     if side not in jobs:
-                        named = next((name for name in side.spec.archs if name.rstrip("af") == arch), arch)
-                        jobs[side] = pool.submit(builder.build, side.tree, side.spec, side.evidence, named)
+                        jobs[side] = pool.submit(_enter, builder, side, arch)
             progress("Building", 0, len(jobs))
             for done, _ in enumerate(as_completed(jobs.values()), 1):
                 progress("Building", done, len(jobs))
@@ -61,6 +75,11 @@ def build(pairs: list[Pair], lab: Lab, options: Options, progress: Progress) -> 
             raise
     builder.finish()
     return settled + [_outcome(pair, jobs, options) for pair in started]
+
+
+def _enter(builder: Builder, version: Version, arch: str) -> Entrant:
+    arch = next((name for name in version.spec.archs if name.rstrip("af") == arch), arch)
+    return Entrant(version, builder.build(version.tree, version.spec, version.evidence, arch), arch)
 
 
 def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
@@ -73,7 +92,7 @@ def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
         arch = lab.find_gpu().arch
     except UnmeasurableError as error:
         if options.arch is None:
-            return pair.row("unmeasured", Note("no-gpu", str(error)))
+            return pair.row("unmeasured", Note("no-gpu", f"{error}, or pass --arch to only build it"))
         arch = options.arch
     # Narrowing archs would be a way to slip past the gate.
     deciding = [pair.head.spec] if pair.new_outputs else specs
@@ -82,9 +101,9 @@ def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
     return options.arch or arch
 
 
-def _outcome(pair: Pair, jobs: dict[Version, Future[Built]], options: Options) -> Row | Match:
+def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options) -> Row | Match:
     try:
-        head = Entrant(pair.head, jobs[pair.head].result())
+        head = jobs[pair.head].result()
     except UnmeasurableError as error:
         return pair.row("unmeasured", Note("toolchain", str(error)))
     except BuildError as error:
@@ -94,7 +113,7 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Built]], options: Options) -
     try:
         if pair.base.problem:
             raise pair.base.problem
-        base = Entrant(pair.base, jobs[pair.base].result())
+        base = jobs[pair.base].result()
     except UnmeasurableError as error:
         return pair.row("unmeasured", Note("toolchain", f"base: {error}"))
     except (BuildError, UsageError) as error:

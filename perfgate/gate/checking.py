@@ -1,39 +1,47 @@
 """Step 4: is head right? A kernel that is not gets no speed verdict."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from perfgate.errors import UnmeasurableError, UsageError
-from perfgate.gate import trials, workloads
+from perfgate.gate import probing, trials, workloads
 from perfgate.gate.building import Match
+from perfgate.gate.examiner import Examiner
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options
 from perfgate.gate.trials import Trial, Unplanned
-from perfgate.results import Note, Row, Side, Verdict
-from perfgate.worker.protocol import Binary, Check, Fault, FaultError, Prepare
+from perfgate.results import Note, Row, Verdict
+from perfgate.worker.protocol import Check, Fault, FaultError, Prepare, Reply
 
+CALLS = 3
+LESS_ACCURATE = 4
 _MOST_HANGS = 2
 _DIFFERENCES = ("mismatch", "unwritten")
 
 
 def check(match: Match, lab: Lab, options: Options) -> list[Row | Heat]:
-    examiner = _Examiner(match, lab, options.seed)
+    declared = _Declared(Examiner(match, lab, options.seed))
     found: list[Row | Heat] = []
     try:
         lab.ready(match.head.spec.on_gpu)
         for trial in trials.plan(match, options):
-            outcome = _unplanned(match, trial) if isinstance(trial, Unplanned) else examiner.examine(trial)
+            outcome = _unplanned(match, trial) if isinstance(trial, Unplanned) else declared.examine(trial)
             found += [outcome] if outcome else []
             if isinstance(outcome, Row) and outcome.verdict == "broken":
                 break  # Each further case would cost a new process, or a whole timeout.
+        if not (_failures(found) or match.pair.speed_only or any(each.fatal for each in declared.base_faults)):
+            found += probing.probe(declared.examiner, options, time_them=not found)
     except UnmeasurableError as error:
         found.append(match.pair.row("unmeasured", Note("no-gpu", str(error))))
-    rows = [each for each in found if isinstance(each, Row)]
-    if failed := [row for row in rows if row.verdict in ("wrong", "broken")]:
-        return [*failed]
-    return found
+    nothing = Note("no-case", "--case selects nothing that base can run")
+    return _failures(found) or found or [match.pair.row("unmeasured", nothing)]
+
+
+def _failures(found: list[Row | Heat]) -> list[Row | Heat]:
+    return [each for each in found if isinstance(each, Row) and each.verdict in ("wrong", "broken")]
 
 
 def _unplanned(match: Match, trial: Unplanned) -> Row:
@@ -42,94 +50,78 @@ def _unplanned(match: Match, trial: Unplanned) -> Row:
 
 
 @dataclass
-class _Examiner:
-    match: Match
-    lab: Lab
-    seed: int
+class _Declared:
+    examiner: Examiner
     base_faults: list[Fault] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    scales: dict[str, float] = field(default_factory=dict)
 
     def examine(self, trial: Trial) -> Row | Heat | None:
+        head = self.examiner.match.head
         try:
             return self._examine(trial)
         except FaultError as error:
             if error.fault.party != "reference":
                 return self._row(trial, "unmeasured", error.fault.note)
             # A change may repair the reference, and base's may not know a case that head adds.
-            if trial.workload.reference != (own := workloads.reference_of(self.match.head)):
+            if trial.workload.reference != (own := workloads.reference_of(head)):
                 note = Note("base-reference", f"base's reference failed, and was not used: {error}")
                 workload = msgspec.structs.replace(trial.workload, reference=own)
                 return self.examine(replace(trial, workload=workload, notes=(*trial.notes, note)))
-            spec = self.match.head.spec
-            raise UsageError(f"{spec.path(spec.reference or '')}: {error} (case {trial.name!r})") from None
+            raise UsageError(f"{head.spec.path(head.spec.reference or '')}: {error} (case {trial.name!r})") from None
 
     def _examine(self, trial: Trial) -> Row | Heat | None:
-        self.notes = []
-        setup = self._setup(trial)
+        examiner, match = self.examiner, self.examiner.match
+        setup = examiner.setup(trial.name, trial.workload)
         paired = "base" in trial.workload.calls
-        base_fault = self._check_base(setup) if paired else None
-        head_fault = self._check(setup, "head")
-        differs = None
-        if self.match.pair.new_outputs and paired:
-            if base_fault and base_fault.note.code in _DIFFERENCES:
-                differs, base_fault = fault_note(base_fault), None
-            elif head_fault and head_fault.note.code in _DIFFERENCES and not (base_fault or trial.workload.reference):
-                differs, head_fault = fault_note(head_fault), self._check(self._setup(trial), "head")
-        if head_fault:
-            also = [Note("base-too", f"base fails here too: {base_fault.note.text}")] if base_fault else []
-            return self._row(trial, head_fault.verdict, fault_note(head_fault), *also)
-
-        setup = msgspec.structs.replace(setup, scales=self.scales)
-        if differs:
-            row = self._row(trial, "wrong", Note("outputs-differ", f"the outputs have changed; {differs.text}"))
-            return Heat(self.match, row, setup, ("base", "head"), agree=False) if trial.timed else None
-        if paired and not base_fault:
-            return Heat(self.match, self._row(trial, "same"), setup, ("base", "head")) if trial.timed else None
-        if not base_fault and not trial.timed:
+        base = self._check_base(setup, trial.timed) if paired else Reply()
+        head = examiner.check(setup, Check("head", CALLS, accuracy=trial.timed))
+        differs, held_to_base = None, isinstance(base, Reply) and not trial.workload.reference
+        if match.pair.new_outputs and paired:
+            if isinstance(base, Fault) and base.note.code in _DIFFERENCES:
+                differs, base = fault_note(base), Reply()
+            elif held_to_base and isinstance(head, Fault) and head.note.code in _DIFFERENCES:
+                differs = fault_note(head)
+                head = examiner.check(examiner.setup(trial.name, trial.workload), Check("head", CALLS))
+        if isinstance(head, Fault):
+            also = [Note("base-too", f"base fails here too: {base.note.text}")] if isinstance(base, Fault) else []
+            return self._row(trial, head.verdict, fault_note(head), *also)
+        if isinstance(base, Reply) and not trial.timed:
             return None
-        row = self._row(trial, "fixed", fault_note(base_fault)) if base_fault else self._row(trial, trial.solo or "new")
+
+        setup = msgspec.structs.replace(setup, scales=head.scales)
+        if differs:
+            note = Note("outputs-differ", f"the outputs have changed; {differs.text}")
+            return Heat(match, self._row(trial, "wrong", note), setup, ("base", "head"), agree=False)
+        if paired and isinstance(base, Reply):
+            row = self._row(trial, "same", *base.notes, *head.notes, *_accuracy(base, head))
+            return Heat(match, row, setup, ("base", "head"))
+        notes = [*([fault_note(base)] if isinstance(base, Fault) else []), *head.notes]
         if not trial.workload.reference:
-            unchecked = Note("no-reference", "there is no reference, so nothing says that head's values are right")
-            row = msgspec.structs.replace(row, notes=(*row.notes, unchecked))
-        return Heat(self.match, row, setup, ("head",)) if trial.timed else row
+            notes.append(Note("no-reference", "there is no reference, so nothing says that head's values are right"))
+        row = self._row(trial, "fixed" if paired else trial.solo or "new", *notes)
+        return Heat(match, row, setup, ("head",)) if trial.timed else row
 
-    def _check_base(self, setup: Prepare) -> Fault | None:
-        hangs = [fault for fault in self.base_faults if fault.note.code == "hang"]
-        if len(hangs) >= _MOST_HANGS:
+    def _check_base(self, setup: Prepare, timed: bool) -> Reply | Fault:
+        if sum(fault.note.code == "hang" for fault in self.base_faults) >= _MOST_HANGS:
             return Fault("base", "broken", Note("hang", "hung on smaller cases, and was not run on this one"))
-        others = self.lab.ready(self.match.head.spec.on_gpu).loaded - {setup.binaries["base"].path}
-        fault = self._check(setup, "base")
-        if fault and others and not self.base_faults:
+        request = Check("base", CALLS, accuracy=timed)
+        others = self.examiner.bench.loaded - {setup.binaries["base"].path}
+        answer = self.examiner.check(setup, request)
+        if isinstance(answer, Fault) and others and not self.base_faults:
             # A failing base excuses head from the race, so it must not be the victim of other code in the process.
-            self.lab.renew()
-            fault = self._check(setup, "base")
-        self.base_faults += [fault] if fault else []
-        return fault
-
-    def _check(self, setup: Prepare, side: Side) -> Fault | None:
-        """Raises for a fault that is not the side's own."""
-        try:
-            reply = self.lab.ready(self.match.head.spec.on_gpu).ask(setup, Check(side))
-        except FaultError as error:
-            if error.fault.party in ("perfgate", "reference") or error.fault.verdict == "unmeasured":
-                raise
-            return error.fault
-        self.notes += reply.notes
-        self.scales = reply.scales
-        return None
-
-    def _setup(self, trial: Trial) -> Prepare:
-        binaries: dict[Side, Binary] = {}
-        for side in trial.workload.calls:
-            entrant = self.match.head if side == "head" else self.match.base
-            assert entrant is not None
-            built = entrant.built
-            binaries[side] = Binary(str(built.path), entrant.spec.kind, built.symbol, built.signature.returns)
-        return Prepare(trial.workload, binaries, self.seed)
+            self.examiner.lab.renew()
+            answer = self.examiner.check(setup, request)
+        self.base_faults += [answer] if isinstance(answer, Fault) else []
+        return answer
 
     def _row(self, trial: Trial, verdict: Verdict, *notes: Note) -> Row:
-        row = self.match.pair.row(verdict, *notes, *trial.notes, *dict.fromkeys(self.notes))
-        return msgspec.structs.replace(
-            row, case=trial.name, values=trial.workload.values, file=self.match.head.built.file
-        )
+        return self.examiner.row(trial.name, trial.workload, verdict, *notes, *trial.notes)
+
+
+def _accuracy(base: Reply, head: Reply) -> Iterator[Note]:
+    for name, error in head.errors.items():
+        if name in base.errors and error > LESS_ACCURATE * base.errors[name]:
+            yield Note(
+                "less-accurate",
+                f"{name} is within tolerance but {error / base.errors[name]:.0f}x less accurate than base: "
+                f"RMS relative error {error:.1e} against {base.errors[name]:.1e}",
+            )

@@ -1,11 +1,15 @@
 """The workers of one run: one for the CPU and one for the GPU, each replaced when it can no longer be trusted."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
+
 from perfgate.errors import UnmeasurableError
+from perfgate.gate.options import Progress, silent
 from perfgate.results import Machine, Note
-from perfgate.system import host
+from perfgate.system import host, turns
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import Worker
-from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Reply, Sample
+from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Profile, Reply, Sample
 
 
 class Bench:
@@ -19,9 +23,9 @@ class Bench:
         self._prepared: Prepare | None = None
         worker.send(Open(gpu))
 
-    def ask(self, setup: Prepare, request: Check | Sample) -> Reply:
+    def ask(self, setup: Prepare, request: Check | Sample | Profile) -> Reply:
         self.prepare(setup)
-        sides = (request.side,) if isinstance(request, Check) else request.sides
+        sides = (request.side,) if isinstance(request, Check) else setup.binaries
         self.loaded.update(setup.binaries[side].path for side in sides)
         return self.worker.ask(request)
 
@@ -38,7 +42,9 @@ class Bench:
 
 
 class Lab:
-    def __init__(self, scratch: Scratch, timeout: float, gpu_index: int) -> None:
+    def __init__(self, scratch: Scratch, timeout: float, gpu_index: int, progress: Progress = silent) -> None:
+        self._progress, self._turns = progress, contextlib.ExitStack()
+        self._observed: dict[str, Note] = {}
         self.scratch, self._timeout, self._gpu_index = scratch, timeout, gpu_index
         self._benches: dict[bool, Bench] = {}
         self._gpu: Gpu | UnmeasurableError | None = None
@@ -52,12 +58,15 @@ class Lab:
         self.renew()
         if self._spare:
             self._spare.stop()
+        self._turns.close()
 
     def find_gpu(self) -> Gpu:
         if self._gpu is None:
             worker = Worker(self.scratch, self._timeout, self._gpu_index)
             try:
                 self._gpu = worker.ask(Probe()).gpu
+                assert self._gpu is not None
+                self._turns.enter_context(self.turn(self._gpu.uuid, "the GPU"))
                 self._benches[True] = Bench(worker, gpu=True)
             except FaultError as error:
                 self._gpu = UnmeasurableError(str(error))
@@ -65,6 +74,21 @@ class Lab:
             raise self._gpu
         assert self._gpu is not None
         return self._gpu
+
+    @contextlib.contextmanager
+    def turn(self, device: str, called: str) -> Iterator[None]:
+        with turns.turn(device, lambda: self._progress(f"Waiting for another perfgate run on {called}", 0, 1)) as alone:
+            if not alone:
+                self.observe([Note("no-turn", f"another perfgate run kept {called} too long, so the two overlapped")])
+            yield
+
+    def observe(self, notes: Iterable[Note]) -> None:
+        """Keeps notes on the machine's state for the report."""
+        self._observed |= {note.code: note for note in notes}
+
+    def current(self, gpu: bool) -> Bench | None:
+        bench = self._benches.get(gpu)
+        return bench if bench and bench.worker.alive else None
 
     def bench(self, gpu: bool) -> Bench:
         if gpu not in self._benches or not self._benches[gpu].worker.alive:
@@ -104,7 +128,7 @@ class Lab:
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return self._gpu_opened.notes
+        return (*self._gpu_opened.notes, *self._observed.values())
 
     @property
     def machine(self) -> Machine:

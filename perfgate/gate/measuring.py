@@ -1,11 +1,12 @@
-"""Steps 3 to 7 for some pairs: build, check, time, judge, confirm."""
+"""Steps 3 to 7 for some pairs: build, check, time, judge, confirm; and then say why."""
 
+import contextlib
 import importlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from perfgate.gate import building, checking, timing
+from perfgate.gate import building, checking, explaining, sanitizing, timing
 from perfgate.gate.building import Match
 from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
@@ -27,10 +28,23 @@ class Meter:
         if not pairs:
             return []
         built = building.build(pairs, self.lab, self.options, self.progress)
-        checked = self._check([each for each in built if isinstance(each, Match)])
+        matches = [each for each in built if isinstance(each, Match)]
+        checked = self._check(matches)
         heats = {each: fineness * self._threshold(each) for each in checked if isinstance(each, Heat)}
-        timed = timing.time_all(heats, self.lab, self.terms.budget, self.progress)
-        return _without_speed_of_the_wrong(each for each in (*built, *checked, *timed) if isinstance(each, Row))
+        with contextlib.nullcontext() if all(heat.on_gpu for heat in heats) else self.lab.turn("cpu", "the CPU"):
+            timed = timing.time_all(heats, self.lab, self.terms.budget, self.progress)
+        rows = _without_speed_of_the_wrong(each for each in (*checked, *timed) if isinstance(each, Row))
+        explained = self._explain(rows, matches)
+        return [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
+
+    def _explain(self, rows: list[Row], matches: list[Match]) -> Iterator[Row]:
+        by_match = {
+            match: [explaining.explain(row, match, self.lab) for row in rows if row.kernel == match.pair.name]
+            for match in matches
+        }
+        for done, (match, own) in enumerate(by_match.items()):
+            self.progress(f"Looking into {match.pair.name}", done, len(matches))
+            yield from sanitizing.sanitize(own, match, self.lab, self.options)
 
     def _check(self, matches: list[Match]) -> list[Row | Heat]:
         if matches:  # SciPy loads while the worker checks.

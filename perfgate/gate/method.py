@@ -30,10 +30,11 @@ def run(
 ) -> Result:
     start = time.monotonic()
     chosen = selection.select(repository, span.base_tree, span.head_tree, options)
-    with Lab(repository.scratch, chosen.terms.timeout, options.gpu) as lab:
+    with Lab(repository.scratch, chosen.terms.timeout, options.gpu, progress) as lab:
         meter = Meter(lab, options, chosen.terms, progress)
         rows = chosen.rows + meter.measure(chosen.changed)
         rows = creep.add_races(rows, chosen.pairs, repository, span, meter, deepen)
     settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
-    notes = (*span.notes, *chosen.notes, *advice.next_steps(settled, chosen.pairs))
+    again = advice.reproductions(settled, ["perfgate", "compare", *advice.sides(span), "--exact"], options)
+    notes = (*span.notes, *chosen.notes, *again, *advice.next_steps(settled, chosen.pairs))
     return outcome.result(settled, notes, span.base, span.head, meter, start)

@@ -32,6 +32,7 @@ class Options:
     arch: str | None = None
     strict: bool = False
     allow_unmeasured: bool = False
+    sanitize: bool = False
 
     def __post_init__(self) -> None:
         self.share()

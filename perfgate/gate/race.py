@@ -8,7 +8,7 @@ from itertools import count
 from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
 from perfgate.results import Clock, Judgement, Side, Times
-from perfgate.worker.protocol import Sample
+from perfgate.worker.protocol import Check, Sample
 
 FIRST_BATCH = 50
 MOST_CALLS = 12_800
@@ -70,7 +70,9 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
         seed = heat.setup.seed << 16 | attempt << 8 | look
         request = Sample(sides, calls or FIRST_BATCH, deadline - time.monotonic(), seed, look == 1, heat.agree)
         judgements = {}
-        for clock, series in bench.ask(heat.setup, request).series.items():
+        reply = bench.ask(heat.setup, request)
+        lab.observe(reply.notes)
+        for clock, series in reply.series.items():
             so_far = times.setdefault(clock, {side: [] for side in sides})
             for side in sides:
                 so_far[side] += series.times[side]
@@ -87,6 +89,8 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
         result = Race(times, judgements)
         if not judgements or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
             break
+    if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.
+        bench.ask(heat.setup, Check("head", 1, redraw=True))
     return result
 
 

@@ -114,7 +114,8 @@ def _wanted(
         return [case.name for side in sides if side and not side.problem for case in side.spec.cases]
 
     for what, globs, names_of in (("kernel", options.kernels, kernels), ("case", options.cases, cases)):
-        if not globs:
+        # A derived case, such as N=33, is known only once its kernel is built.
+        if not globs or (what == "case" and any("=" in glob for glob in globs)):
             continue
         globs = tuple(glob.rstrip("/") for glob in globs)
         known = sorted({name for sides in found for name in names_of(sides)})

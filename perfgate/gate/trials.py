@@ -63,7 +63,7 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
     heads, covered, alone = _cases(head, options), set(), set()
     for case in _cases(base, options):
         try:
-            values = _borrow(case, head)
+            values = workloads.borrow(case, head)
             twins = [each for each in heads if _is_covered(each, case, values, base)]
             covered |= {each.name for each in twins}
             yield Trial(case.name, case.timed or any(each.timed for each in twins), shared(case.values, values))
@@ -73,7 +73,7 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
     for case in (each for each in heads if each.name not in covered):
         label = f"{case.name} (head)" if case.name in taken else case.name
         try:
-            values = _borrow(case, base)
+            values = workloads.borrow(case, base)
             if not base.spec.supports(values):
                 raise UnmeasurableError(f"it requires {base.spec.requires and base.spec.requires.text}")
             yield Trial(label, case.timed, shared(values, case.values))
@@ -93,7 +93,7 @@ def _by_head(base: Entrant, head: Entrant, cases: list[Case]) -> Iterator[Trial]
     for case in cases:
         own = workloads.alone("head", head, case.values)
         try:
-            values = _borrow(case, base)
+            values = workloads.borrow(case, base)
             if not base.spec.supports(values):
                 raise UnmeasurableError("base does not support this case")
             yield Trial(
@@ -109,23 +109,6 @@ def _solo(head: Entrant, case: Case, verdict: Verdict | None, notes: tuple[Note,
 
 def _cases(entrant: Entrant, options: Options) -> list[Case]:
     return [case for case in entrant.spec.cases if options.wants_case(case.name)]
-
-
-def _borrow(case: Case, other: Entrant) -> Values:
-    """The case's values, with those that only the other side needs taken from that side's nearest case."""
-    if not (lacking := workloads.variables(other) - case.values.keys()):
-        return case.values
-    named = [each for each in other.spec.cases if each.name == case.name]
-    alike = [
-        each
-        for each in other.spec.cases
-        if (common := each.values.keys() & case.values.keys()) and all(each.values[k] == case.values[k] for k in common)
-    ]
-    if not named and not alike:
-        raise UnmeasurableError(
-            f"the other side has no case {case.name!r} to give {', '.join(sorted(lacking))} a value"
-        )
-    return {name: value for name, value in (named or alike)[0].values.items() if name in lacking} | case.values
 
 
 def _is_covered(heads: Case, bases: Case, given_to_head: Values, base: Entrant) -> bool:

@@ -8,6 +8,7 @@ import msgspec
 from perfgate.errors import UnmeasurableError
 from perfgate.gate.building import Entrant
 from perfgate.results import Side, Values
+from perfgate.spec.model import Case
 from perfgate.spec.signature import element_types
 from perfgate.spec.workload import BufferPlan, Workload, plan_buffer, plan_call
 
@@ -71,6 +72,27 @@ def variables(entrant: Entrant) -> set[str]:
     expressions += [*spec.launch.grid, *spec.launch.block, spec.launch.shared] if spec.launch else []
     scalars = {parameter.name for parameter in entrant.built.signature.of_form("scalar")}
     return scalars.union(*(expression.names for expression in expressions))
+
+
+def borrow(case: Case, other: Entrant) -> Values:
+    """The case's values, with those that only the other side needs taken from that side's nearest case."""
+    if not (lacking := variables(other) - case.values.keys()):
+        return case.values
+    named = [each for each in other.spec.cases if each.name == case.name]
+    alike = [
+        each
+        for each in other.spec.cases
+        if (common := each.values.keys() & case.values.keys()) and all(each.values[k] == case.values[k] for k in common)
+    ]
+    if not named and not alike:
+        raise UnmeasurableError(
+            f"the other side has no case {case.name!r} to give {', '.join(sorted(lacking))} a value"
+        )
+    return {name: value for name, value in (named or alike)[0].values.items() if name in lacking} | case.values
+
+
+def nbytes(entrant: Entrant, values: Values) -> int:
+    return sum(plan.nbytes for plan in _plans(entrant, values).values())
 
 
 def reference_of(entrant: Entrant) -> str | None:

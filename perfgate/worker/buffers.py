@@ -1,5 +1,7 @@
 """The buffers that both sides share, each between two guard bands, with what it takes to restore and audit them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +14,16 @@ from perfgate.worker.memory import Block, Memory
 from perfgate.worker.protocol import FaultError, fault
 
 GUARD = 16 * 1024
-# Reading past an input yields NaN, which spoils the result. Past an output lies an ordinary negative number, so
-# that writing such a NaN there, or updating it in place, shows.
-_INPUT_GUARD, _OUTPUT_GUARD = 0xFF, 0xBE
+# Reading past an input yields a NaN, though not the poison, which spoils the result. Past an output lies an ordinary
+# negative number, so that writing such a NaN there, or updating it in place, shows.
+_INPUT_GUARD, _OUTPUT_GUARD, _BLANK = 0xFFFE, 0xBEBE, 0
 _BYTES = np.dtype(np.uint8)
+
+
+@dataclass
+class Guard:
+    band: Block
+    pristine: Block
 
 
 @dataclass
@@ -24,8 +32,7 @@ class Buffer:
     dtype: np.dtype[Any]
     live: Block
     """What the kernel gets."""
-    guards: tuple[Block, Block]
-    pristine_guard: Block
+    guards: tuple[Guard, Guard]
     initial: Block | None
     expected: Block | None
 
@@ -33,9 +40,10 @@ class Buffer:
 class Buffers:
     def __init__(self, plans: tuple[BufferPlan, ...], memory: Memory) -> None:
         self.memory = memory
-        self._pristine = {byte: memory.allocate(GUARD) for byte in (_INPUT_GUARD, _OUTPUT_GUARD)}
-        for byte, block in self._pristine.items():
-            memory.fill(block, byte)
+        words = (_INPUT_GUARD, _OUTPUT_GUARD, _BLANK)
+        bands = memory.allocate(len(words) * GUARD)
+        memory.write(bands, np.repeat(np.array(words, np.uint16), GUARD // 2))
+        self._pristine = {word: bands.part(index * GUARD, GUARD) for index, word in enumerate(words)}
         self.all = {plan.name: self._allocate(plan, index) for index, plan in enumerate(plans)}
         self.outputs = [buffer for buffer in self.all.values() if buffer.plan.is_output]
 
@@ -61,9 +69,18 @@ class Buffers:
             elif buffer.plan.role != "in":
                 self.memory.copy(buffer.live, buffer.initial)
 
+    @contextmanager
+    def blanked(self, guard: Guard) -> Iterator[None]:
+        """Zeros in a guard band change the result only of a kernel that reads it."""
+        usual, guard.pristine = guard.pristine, self._pristine[_BLANK]
+        self.memory.copy(guard.band, guard.pristine)
+        yield
+        guard.pristine = usual
+        self.memory.copy(guard.band, usual)
+
     def audit(self, side: Side) -> None:
         """Raises if the last call wrote anywhere but to its outputs."""
-        watched = [(buffer, guard, buffer.pristine_guard) for buffer in self.all.values() for guard in buffer.guards]
+        watched = [(buffer, guard.band, guard.pristine) for buffer in self.all.values() for guard in buffer.guards]
         watched += [
             (each, each.live, each.initial) for each in self.all.values() if each.plan.role == "in" and each.initial
         ]
@@ -92,10 +109,10 @@ class Buffers:
         # Staggered starts keep the buffers from competing for the same cache sets, and stay 256-byte aligned.
         offset = index % 4 * 768
         whole = self.memory.allocate(offset + plan.nbytes + 2 * GUARD)
-        byte = _INPUT_GUARD if plan.role == "in" else _OUTPUT_GUARD
-        guards = (whole.part(offset, GUARD), whole.part(offset + GUARD + plan.nbytes, GUARD))
-        for guard in guards:
-            self.memory.fill(guard, byte)
+        pristine = self._pristine[_INPUT_GUARD if plan.role == "in" else _OUTPUT_GUARD]
+        before, after = (Guard(whole.part(start, GUARD), pristine) for start in (offset, offset + GUARD + plan.nbytes))
+        for guard in (before, after):
+            self.memory.copy(guard.band, pristine)
         expected = self.memory.allocate(plan.nbytes) if plan.is_output else None
-        live = whole.part(offset + GUARD, plan.nbytes)
-        return Buffer(plan, by_name(plan.dtype), live, guards, self._pristine[byte], None, expected)
+        live = self.memory.allocate(plan.nbytes) if self.memory.bare else whole.part(offset + GUARD, plan.nbytes)
+        return Buffer(plan, by_name(plan.dtype), live, (before, after), None, expected)

@@ -2,34 +2,67 @@
 
 import numpy as np
 
+from perfgate.numerics import accuracy
 from perfgate.numerics.dtypes import Array, is_float, poison_is_telling, poisoned
 from perfgate.numerics.mismatch import Mismatch
 from perfgate.results import Note, Side
+from perfgate.worker import diagnosis
 from perfgate.worker.buffers import Buffer
-from perfgate.worker.protocol import Check
+from perfgate.worker.protocol import Check, Reply, fault
 from perfgate.worker.rig import Rig
 
 FEW_VALUES = 64
 _OTHER_DRAWS = 4
+_ACCURACY_BYTES = 1 << 16
 
 
-def check(rig: Rig, request: Check) -> tuple[Note, ...]:
+def check(rig: Rig, request: Check) -> Reply:
     side = request.side
     if request.redraw:
         rig.draw(rig.seed + 1)
     notes: tuple[Note, ...] = ()
-    if rig.standard is None:
-        notes = _weaknesses(rig, _set_standard(rig, side))
     try:
+        if rig.standard is None:
+            expected = _set_standard(rig, side)
+            if request.wary and not all(
+                _is_defined(rig, each, expected[each.plan.name]) for each in rig.buffers.outputs
+            ):
+                raise fault(side, "wrong", "undefined", "has outputs that are unwritten or not finite")
+            notes = () if request.wary else _weaknesses(rig, expected)
+        if request.tail and diagnosis.ignores_a_tail(rig, side):
+            raise fault(side, "wrong", "undefined", "ignores the end of an input")
         for number in range(1, request.calls + 1):
             rig.call(side)
-            if found := confirmed_disagreement(rig, side):
-                raise rig.blame(side, *_explain(rig, side, number, *found))
+            if found := confirmed_disagreement(rig, side, request.slack):
+                code, text = _explain(rig, side, number, *found)
+                error = rig.blame(side, code, text)
+                if error.fault.note.code == "mismatch" and not request.wary and (cause := diagnosis.cause(rig, side)):
+                    raise rig.blame(side, cause[0], f"{cause[1]}: {text}")
+                raise error
     except Exception:
         if rig.standard == side:  # A side that failed is no standard for the other.
             rig.standard = None
         raise
-    return notes
+    return Reply(notes=notes, scales=rig.scales, errors=_errors(rig) if request.accuracy and rig.reference else {})
+
+
+def _is_defined(rig: Rig, buffer: Buffer, expected: Array) -> bool:
+    """A reference may leave elements unspecified. When base does, it has not done its job."""
+    blank = poisoned(expected) & poison_is_telling(buffer.dtype)
+    if blank.any() and not rig.reference:
+        return False
+    return not is_float(buffer.dtype) or bool((np.isfinite(expected) | blank).all())
+
+
+def _errors(rig: Rig) -> dict[str, float]:
+    errors = {}
+    for buffer in rig.buffers.outputs:
+        assert buffer.expected is not None
+        size = min(buffer.live.size, _ACCURACY_BYTES)
+        got, expected = (rig.memory.read(block.part(0, size), buffer.dtype) for block in (buffer.live, buffer.expected))
+        if (error := accuracy.relative_error(got, expected)) is not None:
+            errors[buffer.plan.name] = error
+    return errors
 
 
 def _set_standard(rig: Rig, side: Side) -> dict[str, Array]:

@@ -10,22 +10,25 @@ import msgspec
 from perfgate.results import Note, Verdict
 from perfgate.system import janitor, processes
 from perfgate.system.scratch import Scratch
-from perfgate.worker.protocol import Fault, FaultError, Heartbeat, Reply, Request
+from perfgate.worker.protocol import Check, Fault, FaultError, Heartbeat, Reply, Request
 
 OWN_TIME_LIMIT = 600
 """Seconds for a reference, or for one step of the worker's own."""
 _MARK = "PERFGATE_WORKER"
 
 
+def only_gpu(index: int) -> dict[str, str]:
+    """The chosen GPU becomes device 0, so that a launcher's own cudaSetDevice(0) stays on it."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": str(index) if visible is None else "".join(visible.split(",")[index : index + 1])}
+
+
 class Worker:
     def __init__(self, scratch: Scratch, timeout: float, gpu: int | None) -> None:
-        self._timeout = timeout
+        self._timeout = self._call_limit = timeout
         self._home = scratch.folder("worker")
         env = scratch.environment() | {_MARK: str(self._home)}
-        if gpu is not None:
-            # The chosen GPU becomes device 0, so that a launcher's own cudaSetDevice(0) stays on it.
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            env["CUDA_VISIBLE_DEVICES"] = str(gpu) if visible is None else "".join(visible.split(",")[gpu : gpu + 1])
+        env |= {} if gpu is None else only_gpu(gpu)
         ours, theirs = socket.socketpair()
         with theirs, open(os.memfd_create("heartbeat"), "r+b") as beat:
             beat.truncate(Heartbeat.SIZE)
@@ -42,6 +45,8 @@ class Worker:
         return self.receive()
 
     def send(self, request: Request) -> None:
+        shorter = request.seconds if isinstance(request, Check) else None
+        self._call_limit = min(shorter or self._timeout, self._timeout)
         self._child.take_output()
         self._heartbeat.mark("perfgate")
         try:
@@ -56,7 +61,7 @@ class Worker:
             if self._child.process.poll() is not None and not self._connection.poll():
                 raise self._died()
             party, seconds, _ = self._heartbeat.read()
-            limit = self._timeout if party in ("base", "head") else max(self._timeout, OWN_TIME_LIMIT)
+            limit = self._call_limit if party in ("base", "head") else max(self._timeout, OWN_TIME_LIMIT)
             if seconds > limit and not self._connection.poll():
                 self.stop()
                 text = f"did not return in {limit:g} s; if it is only slow, raise --timeout"

@@ -1,11 +1,13 @@
 """The clocks. Each times a batch of calls and then hands over one list of nanoseconds per kind of time."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
 from perfgate.results import Clock
 from perfgate.worker import timeline
+from perfgate.worker.protocol import Launch
 
 if TYPE_CHECKING:
     from perfgate.worker.gpu import Device
@@ -53,6 +55,7 @@ class Cupti:
         kinds = cupti.ActivityKind
         self._kinds = (kinds.CONCURRENT_KERNEL, kinds.MEMCPY, kinds.MEMSET)
         self._records: list[timeline.Record] = []
+        self._detailed, self.allocations = False, 0
         cupti.activity_register_callbacks(lambda: (1 << 20, 0), self._receive)
         # Where profiling is forbidden, CUPTI starts and then records nothing.
         with self.recording():
@@ -60,16 +63,19 @@ class Cupti:
         self.collect(durations)
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, detailed: bool = False) -> Iterator[None]:
+        """Launch shapes and allocations cost time to record, so they are left out of a race."""
         self._records.clear()
-        for kind in self._kinds:
+        self._detailed, self.allocations = detailed, 0
+        kinds = (*self._kinds, self._cupti.ActivityKind.MEMORY2) if detailed else self._kinds
+        for kind in kinds:
             self._cupti.activity_enable(kind)
         try:
             yield
             self._device.synchronize()
         finally:
             self._cupti.activity_flush_all(1)
-            for kind in self._kinds:
+            for kind in kinds:
                 self._cupti.activity_disable(kind)
 
     def time(self, call: Callable[[], int]) -> int:
@@ -80,17 +86,31 @@ class Cupti:
         return duration
 
     def collect(self, durations: list[int]) -> dict[Clock, list[int]]:
-        calls = timeline.split(self._records)
+        calls = self.calls()
         if len(calls) != len(durations):
             raise RuntimeError(f"CUPTI recorded {len(calls)} of {len(durations)} calls")
         return {"device": [timeline.busy(records) for records in calls], "call": durations}
 
+    def calls(self) -> list[list[timeline.Record]]:
+        return timeline.split(self._records)
+
     def _receive(self, activities: list[Any]) -> None:
+        kernel, copy, memset = self._kinds
         for activity in activities:
-            if activity.kind == self._kinds[0]:
-                self._records.append(timeline.Record(activity.start, activity.end, activity.name))
-            elif activity.kind in self._kinds:
-                self._records.append(timeline.Record(activity.start, activity.end, ""))
+            if (kind := activity.kind) == kernel:
+                launch = self._launch(activity) if self._detailed else None
+                self._records.append(timeline.Record(activity.start, activity.end, activity.name, launch))
+            elif kind in (copy, memset):
+                name = timeline.COPY if kind == copy else timeline.MEMSET
+                self._records.append(timeline.Record(activity.start, activity.end, name))
+            elif kind == self._cupti.ActivityKind.MEMORY2:
+                self.allocations += activity.memory_operation_type == self._cupti.ActivityMemoryOperationType.ALLOCATION
+
+    def _launch(self, kernel: Any) -> Launch:
+        grid, block = (kernel.grid_x, kernel.grid_y, kernel.grid_z), (kernel.block_x, kernel.block_y, kernel.block_z)
+        shared = kernel.static_shared_memory + kernel.dynamic_shared_memory
+        occupancy = self._device.occupancy(math.prod(block), kernel.registers_per_thread, shared)
+        return Launch(grid, block, kernel.dynamic_shared_memory, occupancy)
 
 
 class Events:

@@ -1,5 +1,6 @@
 """The GPU, through CuPy: its memory, and perfgate's own kernels."""
 
+import math
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -15,6 +16,7 @@ from perfgate.worker import driver
 from perfgate.worker.memory import Block
 
 _THREADS = 256
+_POOLED_BYTES = 1 << 20
 _MOST_PAIRS = 2 * 3 * MAX_BUFFERS
 """Both sides may bring their own buffers, and each has contents and two guard bands to watch."""
 
@@ -24,14 +26,16 @@ class Device:
 
     name = "GPU memory"
 
-    def __init__(self) -> None:
-        attributes = cupy.cuda.Device(0).attributes
+    def __init__(self, bare: bool = False) -> None:
+        self.bare = bare
+        self._attributes = attributes = cupy.cuda.Device(0).attributes
+        self._pool = cupy.cuda.MemoryPool()
         self._blocks = 8 * attributes["MultiProcessorCount"]
         self._module = cupy.RawModule(code=resources.files(__package__).joinpath("harness.cu").read_text())
         self._kernels: dict[str, Any] = {}
         self._flags = self.allocate(4 * _MOST_PAIRS)
         self._pairs, self._listed = self.allocate(24 * _MOST_PAIRS), b""
-        self._eviction = self.allocate(2 * attributes["L2CacheSize"])
+        self._eviction = self.allocate(16 if bare else 2 * attributes["L2CacheSize"])
         self.fill(self._eviction, 0)
         self.evict()
         self.mark()
@@ -49,13 +53,27 @@ class Device:
     def mark(self) -> None:
         self._launch("mark", 1)
 
+    def occupancy(self, threads: int, registers: int, shared: int) -> float:
+        """The share of a multiprocessor's warps that such blocks can fill, by CUDA's rules of allocation."""
+        limits = self._attributes
+        warps, most_warps = math.ceil(threads / 32), limits["MaxThreadsPerMultiProcessor"] // 32
+        warp_registers = math.ceil(max(registers, 1) * 32 / 256) * 256
+        block_shared = math.ceil((shared + limits.get("ReservedSharedMemoryPerBlock", 0)) / 128) * 128
+        blocks = min(
+            limits.get("MaxBlocksPerMultiprocessor", 32),
+            most_warps // warps,
+            limits["MaxRegistersPerMultiprocessor"] // 4 // warp_registers * 4 // warps,
+            limits["MaxSharedMemoryPerMultiprocessor"] // max(block_shared, 1),
+        )
+        return float(blocks * warps / most_warps)
+
     def free(self) -> int:
         return int(runtime.memGetInfo()[0])
 
     def allocate(self, size: int) -> Block:
-        # A plain allocation: inside CuPy's pool an overrun is invisible to the driver and to compute-sanitizer.
+        # Small cases come and go by the dozen. Inside a pool, compute-sanitizer would miss an overrun.
         try:
-            memory = cupy.cuda.Memory(size)
+            memory = self._pool.malloc(size) if size <= _POOLED_BYTES and not self.bare else cupy.cuda.Memory(size)
         except runtime.CUDARuntimeError as error:
             if error.status == runtime.errorMemoryAllocation:
                 raise MemoryError from None

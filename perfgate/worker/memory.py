@@ -25,6 +25,8 @@ class Block(NamedTuple):
 
 class Memory(Protocol):
     name: str
+    bare: bool
+    """Each buffer is an allocation of its own, whose bounds compute-sanitizer knows."""
 
     def free(self) -> int: ...
 
@@ -49,6 +51,7 @@ class Memory(Protocol):
 
 class HostMemory:
     name = "memory"
+    bare = False
 
     def __init__(self) -> None:
         self._compare = ctypes.CDLL(None).memcmp

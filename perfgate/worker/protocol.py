@@ -12,6 +12,7 @@ from perfgate.results import Clock, Note, Side, Verdict
 from perfgate.spec.workload import Workload
 
 Party = Literal["perfgate", "base", "head", "reference"]
+FINISHED = "perfgate: every case has run"
 
 
 class Binary(msgspec.Struct, frozen=True):
@@ -50,6 +51,19 @@ class Check(msgspec.Struct, frozen=True, tag=True):
     calls: int = 3
     redraw: bool = False
     """First put other values into the same buffers."""
+    slack: float = 1
+    accuracy: bool = False
+    """Also report the error against the reference."""
+    wary: bool = False
+    """Fail unless the expected outputs are complete and finite, and waste no time on why."""
+    tail: bool = False
+    """Fail unless the last element of every input matters."""
+    seconds: float | None = None
+    """A time limit for each call, if shorter than the run's."""
+
+
+class Profile(msgspec.Struct, frozen=True, tag=True):
+    """What does each side do on the GPU?"""
 
 
 class Sample(msgspec.Struct, frozen=True, tag=True):
@@ -63,7 +77,7 @@ class Sample(msgspec.Struct, frozen=True, tag=True):
     """Whether the sides' outputs must match."""
 
 
-Request = Probe | Preload | Open | Prepare | Check | Sample
+Request = Probe | Preload | Open | Prepare | Check | Sample | Profile
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -88,12 +102,37 @@ class Series(msgspec.Struct, frozen=True):
     times: dict[Side, list[int]]
 
 
+class Launch(msgspec.Struct, frozen=True):
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared: int
+    """Dynamic, in bytes."""
+    occupancy: float
+
+
+class Work(msgspec.Struct, frozen=True):
+    """One device kernel's part in a call, or that of all its copies, or of all its memsets."""
+
+    name: str
+    count: int
+    ns: int
+    launch: Launch | None
+
+
+class Activity(msgspec.Struct, frozen=True):
+    work: tuple[Work, ...]
+    launches: int
+    allocations: int
+
+
 class Reply(msgspec.Struct, frozen=True):
     fault: Fault | None = None
     gpu: Gpu | None = None
     gpu_clock: Literal["cupti", "events"] | None = None
     series: dict[Clock, Series] = {}
     scales: dict[str, float] = {}
+    errors: dict[str, float] = {}
+    activities: dict[Side, Activity] = {}
     notes: tuple[Note, ...] = ()
 
 

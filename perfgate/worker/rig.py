@@ -27,6 +27,7 @@ class Rig:
     ) -> None:
         self.request, self.memory, self._heartbeat, self._load = request, memory, heartbeat, load
         workload = request.workload
+        self.sides = tuple(request.binaries)
         on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
         self.reference = Reference(workload, heartbeat, on_gpu) if workload.reference else None
         self.buffers = Buffers(workload.buffers, memory)

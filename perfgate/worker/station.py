@@ -1,14 +1,16 @@
 """What a worker keeps between requests: the device, its clock, the loaded binaries and the current case."""
 
+import functools
 import os
 
 from perfgate.results import Note
 from perfgate.spec.workload import Workload
-from perfgate.worker import checks, clocks, driver, rounds
+from perfgate.worker import checks, clocks, driver, profiling, rounds
 from perfgate.worker.clocks import Stopwatch
+from perfgate.worker.conditions import Conditions
 from perfgate.worker.entries import ENTRIES, Entry
 from perfgate.worker.memory import HostMemory, Memory
-from perfgate.worker.protocol import Binary, Check, Heartbeat, Prepare, Reply, Sample, fault
+from perfgate.worker.protocol import Binary, Check, Heartbeat, Prepare, Profile, Reply, Sample, fault
 from perfgate.worker.rig import Rig
 
 
@@ -19,7 +21,7 @@ class Station:
         self._entries: dict[tuple[Binary, int], Entry] = {}
         self._rig: Rig | None = None
 
-    def serve(self, request: Prepare | Check | Sample) -> Reply:
+    def serve(self, request: Prepare | Check | Sample | Profile) -> Reply:
         if isinstance(request, Prepare):
             self._rig = None  # Frees the last case's buffers first.
             memory = self._device if self._device and request.workload.memory == "device" else self._host
@@ -28,8 +30,17 @@ class Station:
             return Reply()
         assert self._rig is not None
         if isinstance(request, Check):
-            return Reply(notes=checks.check(self._rig, request), scales=self._rig.scales)
-        return Reply(series=rounds.sample(self._rig, self._stopwatch, request))
+            return checks.check(self._rig, request)
+        if isinstance(request, Profile):
+            if not isinstance(cupti := self._stopwatch, clocks.Cupti):
+                return Reply()
+            return Reply(activities={side: profiling.profile(self._rig, cupti, side) for side in self._rig.sides})
+        series = rounds.sample(self._rig, self._stopwatch, request)
+        return Reply(series=series, notes=self._conditions.notes() if self._device else ())
+
+    @functools.cached_property
+    def _conditions(self) -> Conditions:
+        return Conditions()
 
     def _load(self, binary: Binary, copy: int) -> Entry:
         if (binary, copy) not in self._entries:
@@ -38,6 +49,8 @@ class Station:
 
     def _ensure_room(self, workload: Workload, memory: Memory) -> None:
         """Refuses before allocating: the kernel's out-of-memory killer would be slower, and could pick anything."""
+        if workload.nbytes < 1 << 24:  # Asking costs more than such a case does.
+            return
         copies = sum(plan.nbytes * (1 + bool(plan.init) + plan.is_output) for plan in workload.buffers)
         needs = {self._host: workload.nbytes} | {memory: copies + (workload.nbytes if memory is self._host else 0)}
         for place, needed in needs.items():

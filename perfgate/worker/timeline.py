@@ -3,24 +3,30 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from perfgate.worker.protocol import Launch
+
+COPY, MEMSET = "memory copies", "memsets"
+
 
 class Record(NamedTuple):
     start: int
     end: int
     name: str
+    launch: Launch | None = None
 
 
 def split(records: Iterable[Record]) -> list[list[Record]]:
     """A call is whatever ran between an eviction and the next mark. Order alone decides: no host clock is involved."""
     calls: list[list[Record]] = []
     current: list[Record] | None = None
-    for record in sorted(records):
+    for record in sorted(records, key=lambda each: each[:2]):
         if not 0 < record.start <= record.end:
             raise RuntimeError("CUPTI lost a record's time stamps")
         if record.name == "perfgate_evict" and current is None:
             current = []
         elif current is None:
-            continue
+            if record.name == "perfgate_mark":  # A kernel of that name has cut its own call short.
+                raise RuntimeError("CUPTI recorded the end of a call that had not begun")
         elif record.name == "perfgate_mark":
             calls.append(current)
             current = None

@@ -1,15 +1,12 @@
 import json
 import os
 import pty
-import signal
 import subprocess
-import time
-from pathlib import Path
 
 import pytest
 
 from projects import PERFGATE
-from toys import HONEST, SOURCE, TOML, declaration, kernel, source
+from toys import SOURCE, TOML, declaration, kernel, source
 
 
 def test_reports_go_to_standard_output_and_to_files(project):
@@ -118,35 +115,3 @@ def test_the_demo_shows_four_verdicts(project, tmp_path):
     assert done.returncode == 0, done.stderr
     assert {row["verdict"] for row in json.loads(done.stdout)["rows"]} >= {"wrong", "slower", "faster", "identical"}
     assert (tmp_path / "kept/kernels/cpu/saxpy/kernel.toml").exists()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
-def test_nothing_outlives_a_stopped_run(project, tmp_path, stop, code):
-    pids, scratch = tmp_path / "pids", tmp_path / "scratch"
-    scratch.mkdir()
-    body = (
-        f'if (!fork()) setsid(); FILE *f = fopen("{pids}", "a"); fprintf(f, "%d\\n", getpid()); fclose(f); sleep(20);'
-    )
-    project.commit(kernel())
-    project.write({SOURCE: source(body + HONEST)})
-    env = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen([*PERFGATE, "compare"], cwd=project.path, env=env) as run:
-        wait_until(lambda: pids.exists() and len(pids.read_text().split()) == 2)
-        run.send_signal(stop)
-    assert run.returncode == code
-    wait_until(lambda: not any(scratch.iterdir()))
-    assert not any(is_running(pid) for pid in pids.read_text().split())

@@ -1,0 +1,70 @@
+"""What do the checks that nobody declared cost, per bundled kernel?
+
+Times the checking step as it is, and again with one call a side and no derived cases. The difference includes the
+reference's time on the derived cases.
+
+python benchmarks/check_cost.py cpu|gpu
+"""
+
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+from tabulate import tabulate
+
+import perfgate
+import perfgate.stats.rule  # Or SciPy would load during the first check.
+from perfgate.gate import checking, derived, timing
+from perfgate.repo import authoring
+
+KERNELS = Path(__file__).resolve().parents[1] / "kernels"
+RUNS = 3
+
+
+def main(device: str) -> None:
+    seconds = defaultdict(list)
+    counts = {}
+    whole_check = checking.check
+
+    def timed_check(match, lab, options):
+        lab.ready(match.head.spec.on_gpu)
+        counts[match.pair.name] = len(derived.cases(match))
+        found = whole_check(match, lab, options)  # Loads the binaries, which any check must.
+        for bare in (False, True) * RUNS:
+            with ExitStack() as stack:
+                if bare:
+                    stack.enter_context(patch.object(derived, "cases", lambda _: []))
+                    stack.enter_context(patch.object(checking, "CALLS", 1))
+                start = time.perf_counter()
+                whole_check(match, lab, options)
+                seconds[match.pair.name, bare].append(time.perf_counter() - start)
+        return found
+
+    names = [path.parent.relative_to(KERNELS).as_posix() for path in sorted(KERNELS.rglob("kernel.toml"))]
+    names = [name for name in names if name.startswith("cpu/") == (device == "cpu")]
+    with (
+        tempfile.TemporaryDirectory() as root,
+        patch.object(checking, "check", timed_check),
+        patch.object(timing, "time_all", lambda *_: []),
+    ):
+        shutil.copytree(KERNELS, f"{root}/kernels")
+        authoring.create(Path(root))
+        authoring.commit_all(Path(root), "Add the kernels")
+        print(perfgate.compare("HEAD", "HEAD", root, kernels=names, force=True).machine)
+    table = []
+    for name in names:
+        full, bare = (statistics.median(seconds[name, each]) for each in (False, True))
+        table.append([name, counts[name], f"{bare:.3f} s", f"{full - bare:.3f} s"])
+    print(tabulate(table, ["Kernel", "Derived cases", "Declared cases, once", "Added"], "pipe", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] not in (["cpu"], ["gpu"]):
+        sys.exit(__doc__)
+    main(sys.argv[1])

@@ -1,0 +1,42 @@
+"""What ptxas said that each device kernel needs."""
+
+import contextlib
+import ctypes
+import re
+from typing import NamedTuple
+
+
+class Resources(NamedTuple):
+    registers: int
+    spills: int
+    stack: int
+    shared: int
+
+
+def parse(log: str) -> dict[str, Resources]:
+    """By readable name."""
+    found = {}
+    for section in log.split("Compiling entry function '")[1:]:
+        numbers = (
+            re.search(rf"(\d+) {what}", section)
+            for what in ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
+        )
+        found[readable(section.partition("'")[0])] = Resources(*(int(each[1]) if each else 0 for each in numbers))
+    return found
+
+
+def readable(symbol: str) -> str:
+    """`_Z3fooILi256EEvPfi` is `foo<256>`. Dropping the parameters lets a kernel be followed when they change."""
+    name = symbol
+    if symbol.startswith("_Z"):
+        with contextlib.suppress(OSError):
+            demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+            demangle.restype = ctypes.c_char_p
+            name = (demangle(symbol.encode(), None, None, None) or symbol.encode()).decode(errors="replace")
+    name = name.replace("(anonymous namespace)::", "").removeprefix("void ")
+    depth = 0
+    for index, character in enumerate(name):
+        depth += (character == "<") - (character == ">")
+        if character == "(" and depth == 0:
+            return name[:index]
+    return name

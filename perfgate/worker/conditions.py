@@ -1,0 +1,34 @@
+"""What else is going on with the GPU, as far as NVML will say. It only reads."""
+
+import contextlib
+from typing import Any
+
+from perfgate.results import Note
+from perfgate.worker import driver
+
+# NVML's bits for the reasons that hold a busy GPU's clock down.
+_THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "its temperature", 0x80: "the power supply"}
+
+
+class Conditions:
+    def __init__(self) -> None:
+        self._nvml: Any = None
+        with contextlib.suppress(Exception):
+            import pynvml
+
+            pynvml.nvmlInit()
+            self._handle = pynvml.nvmlDeviceGetHandleByUUID(driver.probe().uuid)
+            self._nvml = pynvml
+
+    def notes(self) -> tuple[Note, ...]:
+        notes = []
+        both = "both sides ran under it, but the times may not be typical"
+        with contextlib.suppress(Exception):
+            reasons = self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
+            if causes := [text for bits, text in _THROTTLES.items() if reasons & bits]:
+                notes.append(Note("throttled", f"the GPU was throttled by {' and '.join(causes)}; {both}"))
+        with contextlib.suppress(Exception):
+            # In a container the ids are the host's, so this process is known only to be one of them.
+            if len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) > 1:
+                notes.append(Note("shared-gpu", f"another process was using the GPU; {both}"))
+        return tuple(notes)

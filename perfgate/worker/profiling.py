@@ -1,0 +1,31 @@
+"""What one call does on the GPU: its launches, copies and allocations."""
+
+import statistics
+from collections import defaultdict
+
+from perfgate.results import Side
+from perfgate.worker.clocks import Cupti
+from perfgate.worker.protocol import Activity, Work
+from perfgate.worker.rig import Rig
+from perfgate.worker.timeline import COPY, MEMSET, Record
+
+_CALLS = 5
+
+
+def profile(rig: Rig, cupti: Cupti, side: Side) -> Activity:
+    rig.call(side)  # What is loaded or allocated once is not part of a call.
+    with cupti.recording(detailed=True):
+        for _ in range(_CALLS):
+            rig.call(side, cupti.time)
+    calls = cupti.calls()
+    grouped: list[dict[str, list[Record]]] = [defaultdict(list) for _ in calls]
+    for records, by_name in zip(calls, grouped, strict=True):
+        for record in records:
+            by_name[record.name].append(record)
+    work = []
+    for name, records in list(grouped[-1].items()):
+        time = statistics.median(sum(each.end - each.start for each in by_name[name]) for by_name in grouped)
+        longest = max(records, key=lambda each: each.end - each.start)
+        work.append(Work(name, len(records), round(time), longest.launch))
+    launches = sum(each.count for each in work if each.name not in (COPY, MEMSET))
+    return Activity(tuple(work), launches, round(cupti.allocations / _CALLS))

@@ -1,0 +1,127 @@
+"""However a run ends, the repository is untouched, nothing is left behind, and the next run works."""
+
+import itertools
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from projects import PERFGATE
+from toys import HONEST, SOURCE, gate, kernel, source, verdicts
+
+# Runs the real command, and signals itself when it reports the chosen step.
+STOP_AT = """
+import contextlib, os, sys
+from perfgate.report import progress
+from perfgate.cli.main import main
+step, number = sys.argv.pop(1), int(sys.argv.pop(1))
+stop = lambda text, *_: text.startswith(step) and os.kill(os.getpid(), number)
+progress.showing = lambda: contextlib.nullcontext(stop)
+main()
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def processes_mentioning(text):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            found += [folder.name] if os.fsencode(text) in (folder / "environ").read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def survives(project, tmp_path):
+    """Gives the environment to run in, and afterwards checks the three promises."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    env = {"TMPDIR": str(scratch), "PERFGATE_CACHE": str(tmp_path / "cache")}
+    project.commit(kernel())
+    project.write({SOURCE: source(micros=400)})
+    before = contents(project.path)
+    yield os.environ | env
+    wait_until(lambda: not any(scratch.iterdir()) and not processes_mentioning(scratch))
+    project.write({SOURCE: source(micros=400)})
+    assert contents(project.path) == before
+    assert project.compare(env=env)["rows"][0]["verdict"] == "slower"
+
+
+@pytest.mark.parametrize("step", ["Building", "Checking", "Timing", "Confirming"])
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_stopped_at_any_step(project, survives, step, stop, code):
+    command = [sys.executable, "-c", STOP_AT, step, str(int(stop)), "compare"]
+    done = subprocess.run(command, cwd=project.path, env=survives, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False)
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_stopped_inside_a_kernel_that_forks(project, survives, tmp_path, stop, code):
+    forked = tmp_path / "forked"
+    project.write({SOURCE: source(f'if (!fork()) {{ setsid(); fopen("{forked}", "w"); }} sleep(20);')})
+    with subprocess.Popen([*PERFGATE, "compare"], cwd=project.path, env=survives) as run:
+        wait_until(forked.exists)
+        run.send_signal(stop)
+    assert run.returncode == code
+
+
+@pytest.mark.parametrize("room", [0, 300, 5000])
+def test_a_full_disk_is_never_heads_fault(project, survives, room):
+    """A limit on the size of files fails each write as a full disk would, and needs no privileges."""
+    done = project.run(
+        "compare", env=survives, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (3, False), done.stdout + done.stderr
+
+
+def test_a_damaged_cache(project, survives):
+    project.compare(env=survives)
+    entries = [path for path in Path(survives["PERFGATE_CACHE"]).rglob("*") if path.is_file()]
+    assert entries
+    for path in entries:
+        path.write_bytes(path.read_bytes()[:-9] + b"damaged")
+
+
+def test_a_kernel_that_floods_its_output_does_not_reach_the_report(project):
+    flood = (
+        'static char line[1 << 18]; memset(line, 120, sizeof line); write(1, line, sizeof line); fputs("x", stderr);'
+    )
+    project.commit({"README": ""})
+    project.write(kernel(body=flood + HONEST))
+    done = project.run("compare")
+    assert (done.returncode, done.stderr, "xxx" in done.stdout) == (0, "", False)
+
+
+def test_a_kernel_whose_child_returns_too(project):
+    assert verdicts(gate(project, {"README": ""}, kernel(body=HONEST + "if (n == 37) fork();"))) == {
+        "double:main": "new"
+    }
+
+
+def test_two_runs_take_turns(project, tmp_path):
+    log = tmp_path / "log"
+    note = f'FILE *f = fopen("{log}", "a"); fprintf(f, "%d\\n", getppid()); fclose(f);'
+    # The inputs change only while a kernel is timed.
+    timed = f"static float first; if (n == 1000) {{ if (!first) first = x[0]; if (x[0] != first) {{ {note} }} }}"
+    project.commit({"README": ""})
+    project.write(kernel(body=timed + HONEST, micros="n == 1000 ? 20000 : 0"))
+    runs = [subprocess.Popen([*PERFGATE, "compare"], cwd=project.path) for _ in range(2)]
+    assert [run.wait() for run in runs] == [0, 0]
+    order = log.read_text().split()
+    assert sum(a != b for a, b in itertools.pairwise(order)) == 1

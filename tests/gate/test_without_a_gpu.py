@@ -1,0 +1,41 @@
+"""What nvcc alone can say."""
+
+import pytest
+
+from cuda_toys import CUDA_SOURCE, cuda_kernel, launcher
+from toys import codes, gate, said, verdicts
+
+pytestmark = pytest.mark.nvcc
+
+HUNGRY = """float a[60];
+    for (int k = 0; k < 60; k++) a[k] = x[k * n];
+    __syncthreads();
+    for (int k = 0; k < 60; k++) y[k * i] = a[k];"""
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+def test_a_comment_is_identical_but_a_change_to_host_code_alone_is_not(project):
+    result = gate(project, cuda_kernel(launcher()), {CUDA_SOURCE: "// Why.\n\n" + launcher()}, arch="sm_90")
+    assert (verdicts(result), result.exit_code) == ({"double": "identical"}, 0)
+    result = gate(project, {}, {CUDA_SOURCE: launcher("twice<<<n, 1>>>(x, y, n);")}, arch="sm_90")
+    assert (verdicts(result), result.exit_code) == ({"double": "unmeasured"}, 3)
+
+
+def test_registers_and_spills_are_shown(project):
+    squeezed = launcher(body=HUNGRY).replace("void twice", "void __launch_bounds__(1024, 2) twice")
+    result = gate(
+        project, cuda_kernel(launcher(body=HUNGRY)), {CUDA_SOURCE: squeezed}, arch="sm_90", allow_unmeasured=True
+    )
+    assert (verdicts(result), result.exit_code, "spills" in codes(result)) == ({"double": "unmeasured"}, 0, True)
+    assert "twice: registers " in said(result)
+    assert "→ 32, spills 0 B → " in said(result)
+
+
+def test_a_build_error_still_blocks(project):
+    assert verdicts(gate(project, cuda_kernel(launcher()), {CUDA_SOURCE: launcher("oops")}, arch="sm_90")) == {
+        "double": "broken"
+    }
