@@ -1,8 +1,10 @@
 """Cases that nobody declared: small and ragged sizes, and extreme values."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 import msgspec
 
@@ -10,13 +12,14 @@ from perfgate.errors import UnmeasurableError, UsageError
 from perfgate.gate import workloads
 from perfgate.gate.building import Entrant, Match
 from perfgate.results import Side, Values
-from perfgate.spec.workload import BufferPlan, Workload
+from perfgate.spec.workload import BufferPlan, Surround, Workload
 
 MOST_SIZES = 20
 _SEED_BYTES, _MOST_BYTES = 1 << 18, 1 << 22
-_EDGES = (1, 33, 31, 257, 255, 3, 65, 63, 129, 127, 1025, 1023)
+_EDGES = (1, 33, 1025, 31, 257, 255, 3, 65, 63, 129, 127, 1023)
 """In order of how many bugs they tend to find, since a kernel with many variables gets only the first few."""
-_EXTREMES = {"large": (500, 1000), "negative": (-1000, 0), "zeros": None}
+_TRIED_ALONE = 3
+_EXTREMES = {"large": (500, 1000), "negative": (-1000, -500), "zeros": None}
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,15 @@ def cases(match: Match) -> list[Derived]:
     for changes in maker.variations(seed):
         if len(found) <= MOST_SIZES and (workload := maker.attempt(seed | changes)) and workload.nbytes <= _MOST_BYTES:
             found.setdefault(_name(seed | changes, maker.sizes), workload)
-    derived = [Derived(name, workload) for name, workload in found.items()]
+    # A stray NaN spoils a sum, but max() and min() ignore it.
+    derived = [
+        Derived(name, msgspec.structs.replace(workload, surround=surround))
+        for (name, workload), surround in zip(found.items(), itertools.cycle(get_args(Surround)))
+    ]
     # Accepted numerics may rest on the declared range of the inputs.
     for label, bounds in () if match.pair.new_outputs else _EXTREMES.items():
         if (buffers := tuple(_extreme(plan, bounds) for plan in plain.buffers)) != plain.buffers:
-            derived.insert(1, Derived(f"inputs={label}", msgspec.structs.replace(plain, buffers=buffers), extreme=True))
+            derived.append(Derived(f"inputs={label}", msgspec.structs.replace(plain, buffers=buffers), extreme=True))
     return derived
 
 
@@ -113,7 +120,7 @@ class _Maker:
         for index, edge in enumerate(_EDGES):
             each: Values = {name: self._nearest(seed, name, edge) for name in self.sizes}
             yield each
-            if index < 5:  # Equal sizes hide swapped ones, and base may support ragged sizes in one variable only.
+            if index < _TRIED_ALONE:  # Equal sizes hide swapped ones, and base may support ragged sizes in one variable only.
                 yield from ({name: value} for name, value in each.items())
 
     def _nearest(self, seed: Values, name: str, wanted: int) -> int:

@@ -71,6 +71,8 @@ class _Prober:
         try:
             if not self._base_passes(setup, Check("base", 1, wary=True, seconds=_BASE_SECONDS)):
                 return None
+            if self.examiner.match.pair.new_outputs and not case.workload.reference:
+                setup = self.examiner.setup(case.name, case.workload)  # Forgets base's outputs.
             answer = self.examiner.check(setup, Check("head", 2, slack=EXTREME_SLACK if case.extreme else SLACK))
             unsure = isinstance(answer, Fault) and answer.note.code == "mismatch" and not case.workload.reference
             # With no reference, a base that drops the ragged end looks as if it passed.

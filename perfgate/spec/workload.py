@@ -11,6 +11,7 @@ from perfgate.results import Side, Values
 from perfgate.spec.model import DTYPE_SIZES, Role, Spec
 from perfgate.spec.signature import Parameter, Signature, element_types
 
+Surround = Literal["nan", "high", "low"]
 _LARGEST = {"float16": 65504.0, "bfloat16": 3.38e38, "float32": 3.4028235e38, "float64": math.inf}
 
 
@@ -60,6 +61,8 @@ class Workload(msgspec.Struct, frozen=True):
     """Its path on disk."""
     tolerances: tuple[tuple[float | None, float | None], ...]
     """Each side's rtol and atol. The strictest applies."""
+    surround: Surround = "nan"
+    """What lies either side of each input."""
 
     @property
     def nbytes(self) -> int:

@@ -9,14 +9,15 @@ import numpy as np
 
 from perfgate.numerics.dtypes import Array, by_name, poison_byte
 from perfgate.results import Side
-from perfgate.spec.workload import BufferPlan
+from perfgate.spec.workload import BufferPlan, Surround, Workload
 from perfgate.worker.memory import Block, Memory
 from perfgate.worker.protocol import FaultError, fault
 
 GUARD = 16 * 1024
-# Reading past an input yields a NaN, though not the poison, which spoils the result. Past an output lies an ordinary
-# negative number, so that writing such a NaN there, or updating it in place, shows.
-_INPUT_GUARD, _OUTPUT_GUARD, _BLANK = 0xFFFE, 0xBEBE, 0
+# Reading past an input yields a NaN (though not the poison) or a huge value of any type, which spoils the result. Past
+# an output lies an ordinary negative number, so that writing such a value there, or updating it in place, shows.
+_INPUT_GUARDS: dict[Surround, int] = {"nan": 0xFFFE, "high": 0x7B7B, "low": 0xFBFB}
+_OUTPUT_GUARD, _BLANK = 0xBEBE, 0
 _BYTES = np.dtype(np.uint8)
 
 
@@ -38,13 +39,13 @@ class Buffer:
 
 
 class Buffers:
-    def __init__(self, plans: tuple[BufferPlan, ...], memory: Memory) -> None:
-        self.memory = memory
-        words = (_INPUT_GUARD, _OUTPUT_GUARD, _BLANK)
+    def __init__(self, workload: Workload, memory: Memory) -> None:
+        self.memory, self._input_guard = memory, _INPUT_GUARDS[workload.surround]
+        words = (self._input_guard, _OUTPUT_GUARD, _BLANK)
         bands = memory.allocate(len(words) * GUARD)
         memory.write(bands, np.repeat(np.array(words, np.uint16), GUARD // 2))
         self._pristine = {word: bands.part(index * GUARD, GUARD) for index, word in enumerate(words)}
-        self.all = {plan.name: self._allocate(plan, index) for index, plan in enumerate(plans)}
+        self.all = {plan.name: self._allocate(plan, index) for index, plan in enumerate(workload.buffers)}
         self.outputs = [buffer for buffer in self.all.values() if buffer.plan.is_output]
 
     def load(self, name: str, values: Array, first: int = 0) -> None:
@@ -109,7 +110,7 @@ class Buffers:
         # Staggered starts keep the buffers from competing for the same cache sets, and stay 256-byte aligned.
         offset = index % 4 * 768
         whole = self.memory.allocate(offset + plan.nbytes + 2 * GUARD)
-        pristine = self._pristine[_INPUT_GUARD if plan.role == "in" else _OUTPUT_GUARD]
+        pristine = self._pristine[self._input_guard if plan.role == "in" else _OUTPUT_GUARD]
         before, after = (Guard(whole.part(start, GUARD), pristine) for start in (offset, offset + GUARD + plan.nbytes))
         for guard in (before, after):
             self.memory.copy(guard.band, pristine)

@@ -30,7 +30,7 @@ class Rig:
         self.sides = tuple(request.binaries)
         on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
         self.reference = Reference(workload, heartbeat, on_gpu) if workload.reference else None
-        self.buffers = Buffers(workload.buffers, memory)
+        self.buffers = Buffers(workload, memory)
         self.scales = dict.fromkeys((buffer.plan.name for buffer in self.buffers.outputs), 0.0) | request.scales
         """Each output's typical magnitude, which default tolerances follow."""
         self.standard: str | None = None

@@ -124,7 +124,7 @@ def test_an_orphan_branch_with_and_without_kernels(clone):
     clone.commit({"index.html": "words", "examples/kernel.toml": "not ours"})
     assert clone.push("origin", "pages").stderr == QUIET
     clone.git("switch", "--quiet", "--orphan", "rewrite")
-    head = clone.commit(toys.kernel())
+    head = clone.commit(toys.kernel(), "not main's first commit over again")
     assert clone.compared("origin", "rewrite") == [f"nothing → rewrite ({head[:7]})"]
 
 
