@@ -10,7 +10,7 @@ from perfgate.gate.building import Entrant
 from perfgate.results import Side, Values
 from perfgate.spec.model import Case
 from perfgate.spec.signature import element_types
-from perfgate.spec.workload import BufferPlan, Workload, plan_buffer, plan_call
+from perfgate.spec.workload import BufferPlan, Workload, plan_buffers, plan_call
 
 
 def alone(side: Side, entrant: Entrant, values: Values) -> Workload:
@@ -101,5 +101,4 @@ def reference_of(entrant: Entrant) -> str | None:
 
 
 def _plans(entrant: Entrant, values: Values) -> dict[str, BufferPlan]:
-    signature = entrant.built.signature
-    return {each.name: plan_buffer(entrant.spec, signature, each.name, values) for each in signature.of_form("pointer")}
+    return plan_buffers(entrant.spec, entrant.built.signature, values)

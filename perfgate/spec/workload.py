@@ -69,8 +69,11 @@ class Workload(msgspec.Struct, frozen=True):
         return sum(buffer.nbytes for buffer in self.buffers)
 
 
-def plan_buffer(spec: Spec, signature: Signature, name: str, values: Values) -> BufferPlan:
-    dtype, role = element_types(spec, signature)[name]
+def plan_buffers(spec: Spec, signature: Signature, values: Values) -> dict[str, BufferPlan]:
+    return {name: _plan(spec, name, *kind, values) for name, kind in element_types(spec, signature).items()}
+
+
+def _plan(spec: Spec, name: str, dtype: str, role: Role, values: Values) -> BufferPlan:
     buffer = spec.buffers[name]
     shape = tuple(size.count(values) for size in buffer.shape)
     if buffer.init:

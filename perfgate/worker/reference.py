@@ -1,6 +1,6 @@
 """Running a kernel's reference file: `reference(...)` for the expected outputs, `inputs(rng, ...)` for the data."""
 
-import ast
+import functools
 import inspect
 import sys
 import traceback
@@ -14,6 +14,7 @@ import numpy as np
 
 from perfgate.numerics.dtypes import Array, by_name, is_float, poison_byte, poisoned
 from perfgate.spec.documents import decode, suggest
+from perfgate.spec.python_source import array_library
 from perfgate.spec.workload import BufferPlan, Workload
 from perfgate.worker.protocol import FaultError, Heartbeat, fault
 
@@ -27,13 +28,10 @@ class Reference:
         self._module = self._siblings["perfgate_reference"] = types.ModuleType("perfgate_reference")
         self._module.__file__ = workload.reference
         with self._running():
-            tree = ast.parse(decode(self._path.read_bytes()), workload.reference)
-            exec(compile(tree, workload.reference, "exec"), vars(self._module))
+            code, self._library = _compiled(self._path)
+            exec(code, vars(self._module))
         if not callable(getattr(self._module, "reference", None)):
             raise _refusal("defines no reference(); write: def reference(*, A, B, N, **_)")
-        imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
-        imported |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-        self._library = next((name for name in ("torch", "cupy") if name in {i.split(".")[0] for i in imported}), None)
         self._on_gpu = on_gpu
 
     def inputs(self, rng: np.random.Generator) -> dict[str, Array]:
@@ -133,6 +131,13 @@ class Reference:
             for name in set(sys.modules) - before:
                 if name in self._siblings or str(getattr(sys.modules[name], "__file__", "")).startswith(f"{folder}/"):
                     self._siblings[name] = sys.modules.pop(name)
+
+
+@functools.cache
+def _compiled(path: Path) -> tuple[types.CodeType, str | None]:
+    """The file's code, and the array library that it imports."""
+    text = decode(path.read_bytes())
+    return compile(text, str(path), "exec"), array_library(text)
 
 
 def _refusal(text: str) -> FaultError:

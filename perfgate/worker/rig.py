@@ -39,7 +39,6 @@ class Rig:
         """How many times each binary is loaded, and which of them is called."""
         self._calls: dict[tuple[Side, int], Callable[[], int]] = {}
         self._structured: set[str] = set()
-        self._input_scale = 0.0
         self._next_structure = 0.0
         self._drawn: dict[str, Array] | None = None
         self.draw(request.seed)
@@ -53,7 +52,6 @@ class Rig:
                 drawn[name] = inputs.draw(buffer.plan, inputs.generator(seed, name), buffer.plan.size)
         for name, values in drawn.items():
             self.buffers.load(name, values)
-        self._input_scale = min(filter(None, map(tolerance.scale_of, drawn.values())), default=0.0)
         self._drawn, self.standard = drawn, None
 
     def refresh(self, rng: np.random.Generator) -> None:
@@ -121,7 +119,7 @@ class Rig:
     def widen_scales(self, outputs: dict[str, Array]) -> None:
         for name, values in outputs.items():
             # An output that is all zeros has no scale of its own; rounding in it follows the inputs'.
-            self.scales[name] = max(self.scales[name], tolerance.scale_of(values) or self._input_scale)
+            self.scales[name] = max(self.scales[name], tolerance.scale_of(values) or self._input_scale())
 
     def tolerance(self, buffer: Buffer, slack: float = 1) -> tolerance.Tolerance:
         strict = tolerance.strictest(self.request.workload.tolerances, buffer.dtype, self.scales[buffer.plan.name])
@@ -144,6 +142,9 @@ class Rig:
         if error := self._entry(side).swallowed_error():
             return fault(side, "broken", "cuda-error", f"ignored {error}")
         return fault(side, "wrong", code, text)
+
+    def _input_scale(self) -> float:
+        return min(filter(None, map(tolerance.scale_of, self.buffers.initial_values().values())), default=0.0)
 
     def _settled(self, call: Callable[[], int]) -> int:
         self.memory.synchronize()  # Or a kernel on a stream of its own could start before the poison has landed.

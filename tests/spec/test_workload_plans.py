@@ -6,7 +6,7 @@ import pytest
 from perfgate.errors import UsageError
 from perfgate.spec.kernel_toml import load_spec
 from perfgate.spec.signature import Parameter, Signature, element_types
-from perfgate.spec.workload import Argument, BufferPlan, plan_buffer, plan_call
+from perfgate.spec.workload import Argument, BufferPlan, plan_buffers, plan_call
 
 
 def pointer(name, dtype="float32", const=False):
@@ -28,7 +28,7 @@ def spec(buffers='out = "N"', values="N = 6", launch=""):
 
 def planned(dtype, settings="", const=False):
     both = signature(pointer("x", dtype, const), pointer("out"))
-    return plan_buffer(spec(f'out = 1\nx = {{ shape = "N, 2"{settings} }}'), both, "x", {"N": 6})
+    return plan_buffers(spec(f'out = 1\nx = {{ shape = "N, 2"{settings} }}'), both, {"N": 6})["x"]
 
 
 def test_inputs_are_random_and_outputs_poisoned_unless_told_otherwise():
