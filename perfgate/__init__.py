@@ -61,9 +61,11 @@ def compare(
 
 
 def judge(
-    base_samples: Sequence[float], head_samples: Sequence[float], threshold: float = 0.01, resolution: float = 0
+    base_samples: Sequence[float], head_samples: Sequence[float], threshold: float | str = 0.01, resolution: float = 0
 ) -> Judgement:
     """Judge two sequences of times by the gate's rule. `resolution` is the clock's step, in the same unit."""
+    from perfgate.spec.documents import fraction
     from perfgate.stats import rule
 
-    return rule.judge(base_samples, head_samples, threshold, resolution)
+    share = fraction(threshold, "threshold") if isinstance(threshold, str) else threshold
+    return rule.judge(base_samples, head_samples, share, resolution)

@@ -33,6 +33,8 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int | None = None
     detail: str | None = None
     """Several lines of a compiler's or a kernel's output."""
+    command: str | None = None
+    """A shell command, with which `text` ends."""
 
 
 class Judgement(msgspec.Struct, frozen=True):

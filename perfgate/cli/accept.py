@@ -6,7 +6,7 @@ import click
 
 from perfgate.baselines import acceptances
 from perfgate.errors import UsageError
-from perfgate.gate import catalog
+from perfgate.gate import advice, catalog
 from perfgate.repo.repository import open_repository
 from perfgate.report.table import plain
 from perfgate.spec.documents import fraction, suggest
@@ -25,6 +25,8 @@ def command(kernel: str, reason: str, up_to: str | None, outputs: bool) -> None:
     """
     if up_to is None and not outputs:
         raise UsageError("say what to accept: --up-to 10% for a slowdown, --outputs for new numerics, or both")
+    if reason == advice.REASON:
+        raise UsageError(f"--reason: replace {reason} with the reason, which reviewers will read")
     limit = None if up_to is None else fraction(up_to, "--up-to")
     with open_repository() as repository:
         tree = repository.working_tree()
@@ -32,8 +34,8 @@ def command(kernel: str, reason: str, up_to: str | None, outputs: bool) -> None:
         name = {each.folder: each.name for each in known.values()}.get(kernel.rstrip("/"), kernel.rstrip("/"))
         name = kernel if kernel in known else name
         if name not in known:
-            advice = suggest(kernel, known) or f"the kernels are {', '.join(list(known)[:12]) or 'none'}"
-            raise UsageError(f"there is no kernel {kernel!r:.80}; {advice}")
+            hint = suggest(kernel, known) or f"the kernels are {', '.join(list(known)[:12]) or 'none'}"
+            raise UsageError(f"there is no kernel {kernel!r:.80}; {hint}")
         if repository.ignores(acceptances.path_of(name)):
             raise UsageError(f"git ignores {acceptances.path_of(name)}, so it would not count; remove that ignore rule")
         path = acceptances.append(repository.root, name, reason, limit, outputs)

@@ -121,7 +121,7 @@ def _ways_forward(blocked: list[tuple[Result, list[Row]]], program: str) -> Iter
         for note in result.notes:
             if note.code == "accept":
                 yield f"  - accept a deliberate change on {branch}, commit the file that this writes, and push again:"
-                yield f"      {program} accept {note.text.partition(': perfgate accept ')[2]}"
+                yield f"      {program}{(note.command or '').removeprefix('perfgate')}"
     yield f"  - skip every pre-push hook this once: {_SKIP}"
 
 

@@ -11,6 +11,7 @@ from perfgate.gate.pairs import Pair
 from perfgate.repo.revisions import WORKING_TREE, Span
 from perfgate.results import FAILED, PASSED, Note, Row
 
+REASON = "WHY"
 _NEW_WORKLOAD = {"mismatch", "unwritten", "input-changed", "out-of-bounds"}
 
 
@@ -23,13 +24,15 @@ def next_steps(rows: Sequence[Row], pairs: list[Pair]) -> Iterator[Note]:
         yield from _stranded(pair)
         if not blocking and not pair.moves_pin and any(row.verdict == "faster" for row in mine):
             gains += ["-k", pair.name]
-    if gains:
-        yield Note("record", f"to lock in the speed-up: {shlex.join(['perfgate', 'baseline', 'record', *gains])}")
+    if gains and all(row.exit_code == PASSED for row in rows):
+        yield _command("record", "to lock in the speed-up", shlex.join(["perfgate", "baseline", "record", *gains]))
 
 
-def reproductions(rows: Sequence[Row], command: list[str], options: Options) -> Iterator[Note]:
-    """For each kernel that fails, a command that runs just its failing cases. `command` names the two sides."""
-    words = [*command, "--seed", str(options.seed)]
+def reproductions(rows: Sequence[Row], command: list[str], span: Span, options: Options) -> Iterator[Note]:
+    """For each kernel that fails, a command that runs just its failing cases."""
+    words = ["perfgate", *command, *_sides(span), *(["--exact"] if command == ["compare"] else [])]
+    words += ["--seed", str(options.seed)]
+    fetch = f"git fetch origin {span.head.commit} && " if span.head_is_remote else ""
     for name in ("threshold", "timeout", "arch", "gpu"):
         words += [f"--{name}", str(value)] if (value := getattr(options, name)) else []
     words += [f"--{name}" for name in ("force", "sanitize") if getattr(options, name)]
@@ -41,11 +44,15 @@ def reproductions(rows: Sequence[Row], command: list[str], options: Options) -> 
             case: ",".join(f"{name}={value}" for name, value in values.items()) for case, values in sizes.items()
         }
         legend = "; ".join(f"{case} has {text}" for case, text in spelled.items() if text not in (case, ""))
-        text = f"to reproduce{f' ({legend})' if legend else ''}: {shlex.join([*words, '-k', kernel, *cases])}"
-        yield Note("reproduce", text)
+        purpose = f"to reproduce ({legend})" if legend else "to reproduce"
+        yield _command("reproduce", purpose, fetch + shlex.join([*words, "-k", kernel, *cases]))
 
 
-def sides(span: Span) -> list[str]:
+def _command(code: str, purpose: str, command: str) -> Note:
+    return Note(code, f"{purpose}: {command}", command=command)
+
+
+def _sides(span: Span) -> list[str]:
     """The revisions, as arguments that will mean the same later."""
     head = [] if span.head.name == WORKING_TREE else [span.head.commit[:12]]
     # With no base, the only way to run a kernel is against itself.
@@ -60,14 +67,16 @@ def _accept(pair: Pair, blocking: list[Row]) -> Iterator[Note]:
         flags += ["--up-to", f"{math.ceil(100 * limit)}%"]
     codes = {note.code for row in blocking for note in row.notes}
     # Failing an unchanged reference is a bug, whatever is accepted.
-    redeclared = codes & (_NEW_WORKLOAD | {"derived"}) and not (pair.same_workload and pair.head.spec.reference)
-    extreme = any((row.case or "").startswith("inputs=") for row in blocking)
+    excusable = _NEW_WORKLOAD if not pair.same_workload else set() if pair.head.spec.reference else {"mismatch"}
+    redeclared = codes & excusable or ("derived" in codes and not pair.same_workload)
+    extreme = "mismatch" in codes and any((row.case or "").startswith("inputs=") for row in blocking)
     if pair.base and not pair.new_outputs and (redeclared or "incomparable" in codes or extreme):
         flags.append("--outputs")
     if flags:
         name = pair.name
-        words = [name, *flags, "--reason", "WHY"] if name[0] != "-" else [*flags, "--reason", "WHY", "--", name]
-        yield Note("accept", f"if the change to {name} is deliberate: {shlex.join(['perfgate', 'accept', *words])}")
+        words = [name, *flags, "--reason", REASON] if name[0] != "-" else [*flags, "--reason", REASON, "--", name]
+        purpose = f"if {name} need not handle such inputs" if extreme else f"if the change to {name} is deliberate"
+        yield _command("accept", purpose, shlex.join(["perfgate", "accept", *words]))
 
 
 def _stranded(pair: Pair) -> Iterator[Note]:

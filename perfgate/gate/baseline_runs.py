@@ -86,7 +86,7 @@ def check(repository: Repository, span: Span, options: Options, progress: Progre
     # Here the race against the pin is all there is, so one that could not be run does not pass.
     terms = replace(chosen.terms, pins_required=True)
     settled = outcome.settle_all(rows, list(rivals.values()), terms)
-    again = advice.reproductions(settled, ["perfgate", "baseline", "check", *advice.sides(span)], options)
+    again = advice.reproductions(settled, ["baseline", "check"], span, options)
     notes = [*again, *advice.next_steps(settled, list(rivals.values()))]
     if unpinned := [pair.name for pair in chosen.pairs if pair not in rivals]:
         notes.append(Note("no-baseline", f"not checked, for lack of a committed baseline: {', '.join(unpinned)}"))

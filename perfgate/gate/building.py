@@ -1,5 +1,6 @@
 """Step 3: build both sides of every selected kernel, in parallel."""
 
+import re
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 
@@ -91,9 +92,9 @@ def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
     try:
         arch = lab.find_gpu().arch
     except UnmeasurableError as error:
-        if options.arch is None:
-            return pair.row("unmeasured", Note("no-gpu", f"{error}, or pass --arch to only build it"))
-        arch = options.arch
+        if not (arch := _chosen_arch(pair, options)):
+            advice = 'to only build it, pass --arch or set arch = "sm_90" in .perfgate.toml'
+            return pair.row("unmeasured", Note("no-gpu", f"{error}; {advice}"))
     # Narrowing archs would be a way to slip past the gate.
     deciding = [pair.head.spec] if pair.new_outputs else specs
     if not any(spec.runs_on(arch) for spec in deciding):
@@ -101,10 +102,18 @@ def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
     return options.arch or arch
 
 
+def _chosen_arch(pair: Pair, options: Options) -> str:
+    return options.arch or pair.head.settings.arch or (pair.base and pair.base.settings.arch) or ""
+
+
 def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options) -> Row | Match:
     try:
         head = jobs[pair.head].result()
     except UnmeasurableError as error:
+        # With --allow-unmeasured, a mistyped architecture would switch the check off.
+        arch = _chosen_arch(pair, options)
+        if arch and re.search(rf"Unsupported gpu architecture '\w+{arch[2:]}'", str(error)):
+            raise UsageError(f"nvcc cannot build for {arch}; choose an arch from: nvcc --list-gpu-code") from None
         return pair.row("unmeasured", Note("toolchain", str(error)))
     except BuildError as error:
         return pair.row("broken", Note("build", f"head does not build: {error}", error.file, error.line, error.log))

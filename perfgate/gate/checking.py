@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from perfgate.errors import UnmeasurableError, UsageError
-from perfgate.gate import probing, trials, workloads
+from perfgate.gate import derived, probing, trials, workloads
 from perfgate.gate.building import Match
 from perfgate.gate.examiner import Examiner
 from perfgate.gate.heats import Heat, fault_note
@@ -33,11 +33,28 @@ def check(match: Match, lab: Lab, options: Options) -> list[Row | Heat]:
             if isinstance(outcome, Row) and outcome.verdict == "broken":
                 break  # Each further case would cost a new process, or a whole timeout.
         if not (_failures(found) or match.pair.speed_only or any(each.fatal for each in declared.base_faults)):
-            found += probing.probe(declared.examiner, options, time_them=not found)
+            probed = probing.probe(declared.examiner, options, time_them=not found)
+            notes = tuple(each for each in probed if isinstance(each, Note))
+            found = [_noted(each, notes) for each in (*found, *probed) if not isinstance(each, Note)]
     except UnmeasurableError as error:
-        found.append(match.pair.row("unmeasured", Note("no-gpu", str(error))))
-    nothing = Note("no-case", "--case selects nothing that base can run")
-    return _failures(found) or found or [match.pair.row("unmeasured", nothing)]
+        found.append(match.pair.row("unmeasured", Note("no-gpu", str(error)), *_built(match)))
+    return _failures(found) or found or [_nothing_selected(match)]
+
+
+def _noted(found: Row | Heat, notes: tuple[Note, ...]) -> Row | Heat:
+    row = found.row if isinstance(found, Heat) else found
+    row = msgspec.structs.replace(row, notes=(*row.notes, *notes))
+    return replace(found, row=row) if isinstance(found, Heat) else row
+
+
+def _built(match: Match) -> list[Note]:
+    return [Note("built", f"head builds for {match.head.arch}")] if match.head.arch else []
+
+
+def _nothing_selected(match: Match) -> Row:
+    names = [case.name for case in match.head.spec.cases] + [case.name for case in derived.cases(match)]
+    text = f"--case selects nothing that base can run; the cases are {' '.join(names)}"
+    return match.pair.row("unmeasured", Note("no-case", text))
 
 
 def _failures(found: list[Row | Heat]) -> list[Row | Heat]:
@@ -83,7 +100,7 @@ class _Declared:
                 head = examiner.check(examiner.setup(trial.name, trial.workload), Check("head", CALLS))
         if isinstance(head, Fault):
             also = [Note("base-too", f"base fails here too: {base.note.text}")] if isinstance(base, Fault) else []
-            return self._row(trial, head.verdict, fault_note(head), *also)
+            return self._row(trial, head.verdict, fault_note(head), *also, *self._standard(trial, head))
         if isinstance(base, Reply) and not trial.timed:
             return None
 
@@ -99,6 +116,16 @@ class _Declared:
             notes.append(Note("no-reference", "there is no reference, so nothing says that head's values are right"))
         row = self._row(trial, "fixed" if paired else trial.solo or "new", *notes)
         return Heat(match, row, setup, ("head",)) if trial.timed else row
+
+    def _standard(self, trial: Trial, fault: Fault) -> Iterator[Note]:
+        """What head was held to, where its author may expect something else."""
+        pair = self.examiner.match.pair
+        if fault.note.code != "mismatch" or not pair.base or "base" not in trial.workload.calls or pair.new_outputs:
+            return
+        if not trial.workload.reference:
+            yield Note("no-reference", "base may be the side that is wrong; a reference (*_ref.py) would decide")
+        elif pair.base.reference_files != pair.head.reference_files:
+            yield Note("old-reference", "this is base's reference; the changed one applies once it is accepted")
 
     def _check_base(self, setup: Prepare, timed: bool) -> Reply | Fault:
         if sum(fault.note.code == "hang" for fault in self.base_faults) >= _MOST_HANGS:

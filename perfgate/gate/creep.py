@@ -56,7 +56,7 @@ def add_races(
         for drift in found:
             step = steps.get((drift.kernel, drift.case))
             if step and drift.verdict == "slower":
-                text = f"creep since the baseline, to which this change adds {step.change or 0:+.2%}"
+                text = f"creep since the baseline, to which this change adds {step.change or 0:+.2%} in a closer race"
                 extra.append(msgspec.structs.replace(drift, notes=(Note("creep", text), *drift.notes)))
             else:
                 home = _twin(drift, mine[pair.name]) or mine[pair.name][0]

@@ -16,7 +16,7 @@ from perfgate.spec.workload import BufferPlan, Surround, Workload
 
 MOST_SIZES = 20
 _SEED_BYTES, _MOST_BYTES = 1 << 18, 1 << 22
-_EDGES = (1, 33, 1025, 31, 257, 255, 3, 65, 63, 129, 127, 1023)
+_EDGES = (1, 33, 1025, 31, 257, 255, 6, 13, 20, 3, 65, 63, 129, 127, 1023, 42)
 """In order of how many bugs they tend to find, since a kernel with many variables gets only the first few."""
 _TRIED_ALONE = 3
 _EXTREMES = {"large": (500, 1000), "negative": (-1000, -500), "zeros": None}
@@ -48,8 +48,8 @@ def cases(match: Match) -> list[Derived]:
         Derived(name, msgspec.structs.replace(workload, surround=surround))
         for (name, workload), surround in zip(found.items(), itertools.cycle(get_args(Surround)))
     ]
-    # Accepted numerics may rest on the declared range of the inputs.
-    for label, bounds in () if match.pair.new_outputs else _EXTREMES.items():
+    has_standard = plain.reference or not match.pair.new_outputs
+    for label, bounds in _EXTREMES.items() if has_standard else ():
         if (buffers := tuple(_extreme(plan, bounds) for plan in plain.buffers)) != plain.buffers:
             derived.append(Derived(f"inputs={label}", msgspec.structs.replace(plain, buffers=buffers), extreme=True))
     return derived
@@ -120,7 +120,9 @@ class _Maker:
         for index, edge in enumerate(_EDGES):
             each: Values = {name: self._nearest(seed, name, edge) for name in self.sizes}
             yield each
-            if index < _TRIED_ALONE:  # Equal sizes hide swapped ones, and base may support ragged sizes in one variable only.
+            if (
+                index < _TRIED_ALONE
+            ):  # Equal sizes hide swapped ones, and base may support ragged sizes in one variable only.
                 yield from ({name: value} for name, value in each.items())
 
     def _nearest(self, seed: Values, name: str, wanted: int) -> int:

@@ -35,6 +35,6 @@ def run(
         rows = chosen.rows + meter.measure(chosen.changed)
         rows = creep.add_races(rows, chosen.pairs, repository, span, meter, deepen)
     settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
-    again = advice.reproductions(settled, ["perfgate", "compare", *advice.sides(span), "--exact"], options)
-    notes = (*span.notes, *chosen.notes, *again, *advice.next_steps(settled, chosen.pairs))
+    again = advice.reproductions(settled, ["compare"], span, options)
+    notes = (*span.notes, *chosen.notes, *advice.next_steps(settled, chosen.pairs), *again)
     return outcome.result(settled, notes, span.base, span.head, meter, start)

@@ -19,14 +19,14 @@ _MOST_BASE_CRASHES = 2
 _ORIGIN = Note("derived", "this case is derived from the declared ones, and base passes it")
 
 
-def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | Heat]:
+def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | Heat | Note]:
     """`time_them` is for a --case that names nothing else. The first failure ends the search."""
     every = derived.cases(examiner.match)
     wanted = [case for case in every if options.wants_case(case.name)]
     if any(case.extreme for case in wanted) and every[0] not in wanted:
         wanted.insert(0, every[0])
     prober = _Prober(examiner)
-    found: list[Row | Heat] = []
+    found: list[Row | Heat | Note] = []
     for case in wanted:
         if sum(fault.fatal for fault in prober.base_faults) >= _MOST_BASE_CRASHES:
             break
@@ -37,6 +37,10 @@ def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | H
         if answer is None:
             examiner.match.unsupported.add(case.name)
         if isinstance(answer, Fault):
+            # Accepted numerics may rest on the declared range of the inputs.
+            if case.extreme and examiner.match.pair.new_outputs and answer.note.code == "mismatch":
+                found.append(Note("waived", f"head no longer passes {case.name}, as base did: {answer.note.text}"))
+                continue
             found = [examiner.row(case.name, case.workload, answer.verdict, fault_note(answer), _ORIGIN)]
             break
         if answer and case is every[0]:
@@ -71,9 +75,10 @@ class _Prober:
         try:
             if not self._base_passes(setup, Check("base", 1, wary=True, seconds=_BASE_SECONDS)):
                 return None
-            if self.examiner.match.pair.new_outputs and not case.workload.reference:
+            if own := bool(self.examiner.match.pair.new_outputs and not case.workload.reference):
                 setup = self.examiner.setup(case.name, case.workload)  # Forgets base's outputs.
-            answer = self.examiner.check(setup, Check("head", 2, slack=EXTREME_SLACK if case.extreme else SLACK))
+            slack = EXTREME_SLACK if case.extreme else SLACK
+            answer = self.examiner.check(setup, Check("head", 2, slack=slack, wary=own))
             unsure = isinstance(answer, Fault) and answer.note.code == "mismatch" and not case.workload.reference
             # With no reference, a base that drops the ragged end looks as if it passed.
             if unsure and not case.extreme and not self._base_passes(setup, Check("base", 0, tail=True)):

@@ -85,7 +85,10 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
     declared = [(each.spec.buffers, each.version.reference_files) for each in (base, head)]
     if declared[0] != declared[1]:
         for case in (each for each in heads if each.name not in alone):
-            yield _solo(head, Case(f"{case.name} (head's workload)", case.values, timed=False), None)
+            own = Case(f"{case.name} (head's workload)", case.values, timed=False)
+            # With no reference, only base can say what is right for the new inputs.
+            paired = None if head.spec.reference else next(_by_head(base, head, [own]))
+            yield paired if paired and not paired.solo else _solo(head, own, None)
 
 
 def _by_head(base: Entrant, head: Entrant, cases: list[Case]) -> Iterator[Trial]:

@@ -19,6 +19,7 @@ class _Sides(NamedTuple):
     base: Revision
     head: Revision
     notes: tuple[Note, ...] = ()
+    made_by_github: bool = False
 
 
 def check_event(job: Job) -> None:
@@ -39,7 +40,9 @@ def resolve(job: Job, repository: Repository, remote: Remote) -> Span | None:
     if (sides := _EVENTS[job.event_name](job, repository, remote)) is None:
         return None
     base_tree = repository.tree(sides.base.commit) if sides.base.commit else Tree(repository.scratch)
-    return Span(sides.base, sides.head, base_tree, repository.tree(sides.head.commit), sides.notes)
+    return Span(
+        sides.base, sides.head, base_tree, repository.tree(sides.head.commit), sides.notes, sides.made_by_github
+    )
 
 
 def _pull_request(job: Job, repository: Repository, remote: Remote) -> _Sides:
@@ -56,7 +59,7 @@ def _pull_request(job: Job, repository: Repository, remote: Remote) -> _Sides:
     is_merge = parents[1:] == [pull.head.sha]
     target = remote.commit(parents[0] if is_merge else pull.base.sha)
     if is_merge and not head_is_out:
-        return _Sides(Revision(target, pull.base.ref), Revision(merge, f"merge of {pull.head.sha[:7]}"))
+        return _Sides(Revision(target, pull.base.ref), Revision(merge, f"merge of {pull.head.sha[:7]}"), (), True)
     head = Revision(remote.commit(pull.head.sha), pull.head.ref)
     return _from_fork(remote, Revision(target, pull.base.ref), head) or _Sides(Revision(target, pull.base.ref), head)
 
@@ -64,7 +67,7 @@ def _pull_request(job: Job, repository: Repository, remote: Remote) -> _Sides:
 def _merge_group(job: Job, repository: Repository, remote: Remote) -> _Sides:
     group = job.event(MergeGroupEvent).merge_group
     base = Revision(remote.commit(group.base_sha), _short(group.base_ref))
-    return _Sides(base, Revision(remote.commit(group.head_sha), "merge queue"))
+    return _Sides(base, Revision(remote.commit(group.head_sha), "merge queue"), (), True)
 
 
 def _push(job: Job, repository: Repository, remote: Remote) -> _Sides | None:

@@ -20,6 +20,8 @@ class Span:
     base_tree: Tree
     head_tree: Tree
     notes: tuple[Note, ...] = ()
+    head_is_remote: bool = False
+    """Head is a merge that the server made, which no clone has."""
 
 
 def resolve(repository: Repository, base: str | None, head: str | None, exact: bool = False) -> Span:

@@ -63,11 +63,12 @@ class _Page:
     def _group(self, label: str, group: Sequence[Note]) -> str:
         lines = [f"<b>{escape(label)}</b>", ""]
         for note in group:
-            sentence = notes.sentence(note)
             if self.detail_lines == 0:
-                lines.append(f"- {escape(notes.clipped(sentence, _SHORT_NOTE))}")
+                lines.append(f"- {escape(notes.clipped(notes.sentence(note), _SHORT_NOTE))}")
             else:
-                lines += [f"- {escape(sentence or note.code)}", *_fenced(notes.detail(note, self.detail_lines))]
+                sentence, command = notes.split_command(note)
+                block = [command] if command else notes.detail(note, self.detail_lines)
+                lines += [f"- {escape(sentence or note.code)}", *_fenced(block)]
         return "\n".join(lines)
 
     def _fold(self) -> str:
@@ -108,14 +109,16 @@ def _fitted(whole: _Page, limit: int) -> str:
 
 def _matters(row: Row) -> bool:
     quiet = row.verdict in ("same", "identical", "skipped") and row.exit_code == PASSED
-    return not quiet or row.accepted is not None or bool(remarks(row))
+    return not quiet or row.accepted is not None or any(note.code != "same-binary" for note in remarks(row))
 
 
 def _table(rows: Sequence[Row]) -> str:
     if not rows:
         return ""
     table = Table.of(rows)
-    return "\n".join(replace(table, lines=tuple(map(_marked, table.lines))).draw("pipe"))
+    # A narrow page scrolls the last columns out of sight.
+    columns = sorted(table.columns, key=lambda name: name not in ("Kernel", "Case", "Machine", "Verdict"))
+    return "\n".join(Table(tuple(columns), tuple(map(_marked, table.lines))).draw("pipe"))
 
 
 def _marked(line: Line) -> Line:

@@ -34,6 +34,13 @@ def sentence(note: Note) -> str:
     return plain(f"{place}: {note.text}" if place and place not in note.text else note.text)
 
 
+def split_command(note: Note) -> tuple[str, str | None]:
+    """The sentence without the command that it ends with, and that command."""
+    if note.command and note.text.endswith(note.command):
+        return sentence(note).removesuffix(plain(note.command)).rstrip(), plain(note.command)
+    return sentence(note), None
+
+
 def detail(note: Note, most: int | None = None) -> list[str]:
     """Safe lines. A cut keeps both ends: a compiler names the cause first, and a traceback names it last."""
     text = _COLOUR.sub("", note.detail or "").replace("\r\n", "\n").rstrip().lstrip("\n")

@@ -56,7 +56,9 @@ def _lines(rows: Sequence[Row], paint: _Paint, width: int | None) -> list[str]:
 def _group(label: str, group: Sequence[Note], paint: _Paint, width: int | None) -> list[str]:
     lines = [paint(line, _BOLD) for line in _wrapped(f"{label}:", width, "", "")]
     for note in group:
-        lines += _wrapped(notes.sentence(note), width, "  - ", "    ")
+        sentence, command = notes.split_command(note) if width else (notes.sentence(note), None)
+        lines += _wrapped(sentence, width, "  - ", "    ")
+        lines += [f"      {command}"] if command else []
         # Never wrapped: a compiler's caret must stay under what it points at.
         lines += (paint(f"      {line}".rstrip(), _DIM) for line in notes.detail(note, notes.SHORT_DETAIL))
     return lines

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from perfgate.spec.documents import Table, decode
+from perfgate.spec.kernel_toml import ARCH
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Settings:
     strict: bool = False
     allow_unmeasured: bool = False
     hook_blocks_unmeasured: bool = False
+    arch: str | None = None
+    """What to build for where there is no GPU."""
 
 
 def load_settings(read: Callable[[str], bytes | None]) -> Settings:
@@ -31,7 +34,10 @@ def load_settings(read: Callable[[str], bytes | None]) -> Settings:
     kernels = posixpath.normpath((table.text("kernels") or Settings.kernels).replace("\\", "/"))
     if kernels.startswith(("/", "../")) or kernels == "..":
         raise table.error("kernels", f"{kernels!r} is outside the repository; give a path from its root")
+    if (arch := table.text("arch")) is not None and not ARCH.fullmatch(arch):
+        raise table.error("arch", f'{arch!r:.60} is not an architecture; write it like "sm_90"')
     return Settings(
+        arch=arch,
         kernels=kernels,
         threshold=table.fraction("threshold"),
         rtol=table.number("rtol", zero=True),

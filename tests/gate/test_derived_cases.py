@@ -94,3 +94,31 @@ def test_a_new_kernel_cannot_cache_its_answer(project):
     body = "static float kept[1024]; static int known; if (!known++) for (int i = 0; i < n; i++) kept[i] = 2 * x[i];"
     result = gate(project, {"README": ""}, round_kernel(body=body + "memcpy(y, kept, 4 * n);"))
     assert verdicts(result) == {"double:main": "wrong"}
+
+
+@pytest.mark.parametrize("remainder", [2, 4, 5, 6])
+def test_every_remainder_of_eight_is_tried(project, remainder):
+    head = source(f"if (n % 8 == {remainder}) n--; {HONEST}")
+    assert list(verdicts(gate(project, round_kernel(), {SOURCE: head})).values()) == ["wrong"]
+
+
+def test_an_extreme_that_was_accepted_away_is_still_shown(project):
+    result = gate(project, round_kernel(), {SOURCE: source(HONEST + "if (x[0] > 400) y[0] = 0;")})
+    assert "if double need not handle such inputs: perfgate accept" in said(result)
+    assert project.run("accept", "double", "--outputs", "--reason", "WHY").returncode == 2
+    project.run("accept", "double", "--outputs", "--reason", "Inputs are small")
+    result = perfgate.compare("HEAD~", None, project.path)
+    assert (result.exit_code, "head no longer passes inputs=large" in said(result)) == (0, True)
+
+
+def test_an_overrun_gets_no_advice_to_accept_it(project):
+    result = gate(project, round_kernel(reference=None), {SOURCE: source(HONEST + "if (n % 2) y[0] += x[n];")})
+    assert (result.exit_code, "accept" in codes(result)) == (1, False)
+
+
+def test_without_a_reference_heads_new_inputs_are_held_to_base(project):
+    wider = declaration(buffers='x = { shape = "n", init = "uniform(5, 6)" }\ny = "n"', **ROUND)
+    head = {SOURCE: source(HONEST + "if (x[0] > 4 && x[0] < 7) y[0] = 0;"), TOML: wider}
+    result = gate(project, round_kernel(reference=None), head)
+    assert verdicts(result) == {"double:main (head's workload)": "wrong"}
+    assert "base may be the side that is wrong" in said(result)

@@ -3,6 +3,7 @@
 import pytest
 
 from cuda_toys import CUDA_SOURCE, cuda_kernel, launcher
+from perfgate import UsageError
 from toys import codes, gate, said, verdicts
 
 pytestmark = pytest.mark.nvcc
@@ -39,3 +40,13 @@ def test_a_build_error_still_blocks(project):
     assert verdicts(gate(project, cuda_kernel(launcher()), {CUDA_SOURCE: launcher("oops")}, arch="sm_90")) == {
         "double": "broken"
     }
+
+
+def test_the_repository_can_name_the_architecture(project):
+    before = cuda_kernel(launcher()) | {".perfgate.toml": 'arch = "sm_90"'}
+    assert verdicts(gate(project, before, {CUDA_SOURCE: launcher("oops")})) == {"double": "broken"}
+
+
+def test_a_mistyped_architecture_does_not_switch_the_check_off(project):
+    with pytest.raises(UsageError, match="cannot build for sm_900"):
+        gate(project, cuda_kernel(launcher()), {CUDA_SOURCE: launcher("oops")}, arch="sm_900", allow_unmeasured=True)

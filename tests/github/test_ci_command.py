@@ -1,6 +1,7 @@
 """perfgate ci from end to end."""
 
 import json
+import re
 
 import pytest
 from runner import ZEROS, hub_fixture  # noqa: F401
@@ -27,6 +28,7 @@ def test_a_slowdown_fails_everywhere_and_its_repair_updates_the_comment(hub):
     assert annotation.startswith(f"::error title=perfgate%3A double,file={toys.SOURCE}::main: ")
     (body,) = hub.server.bodies()
     assert all(step.outputs["summary"] in text for text in (body, step.summary, step.stdout))
+    assert re.search(r"```text\n  git fetch origin (\w{12})\w+ && perfgate compare \w+ \1 --exact", body)
 
     head = hub.branch("feature", toys.kernel() | {"README": "words"}, start="feature")
     hub.pull_request(head)

@@ -25,7 +25,7 @@ def test_a_slowdown_is_blocked_until_the_printed_command_accepts_it(clone):
     assert all(words in done.stderr for words in ("Verdict", "x slower", "fix double on work", "--no-verify"))
 
     [accept] = [line for line in done.stderr.splitlines() if "--up-to" in line]
-    subprocess.run(accept, shell=True, cwd=clone.path, env=os.environ | inactive, check=True)
+    subprocess.run(accept.replace("WHY", "Safer"), shell=True, cwd=clone.path, env=os.environ | inactive, check=True)
     head = clone.commit()
     assert clone.push("origin", "work", env=inactive).returncode == 0
     assert clone.on_remote("work") == head

@@ -137,7 +137,7 @@ def test_bad_samples_are_refused_by_side(bad):
         perfgate.judge([1, 2], bad)
 
 
-@pytest.mark.parametrize("bad", [-1, math.nan, math.inf, "2%", None])
+@pytest.mark.parametrize("bad", [-1, math.nan, math.inf, None])
 @pytest.mark.parametrize("name", ["threshold", "resolution"])
 def test_bad_settings_are_refused(name, bad):
     with pytest.raises(perfgate.UsageError, match=f"^{name} must be"):
