@@ -16,9 +16,10 @@ from toys import HONEST, SOURCE, gate, kernel, source, verdicts
 
 # Runs the real command, and signals itself when it reports the chosen step.
 STOP_AT = """
-import contextlib, os, sys
+import contextlib, os, signal, sys
 from perfgate.report import progress
 from perfgate.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 step, number = sys.argv.pop(1), int(sys.argv.pop(1))
 stop = lambda text, *_: text.startswith(step) and os.kill(os.getpid(), number)
 progress.showing = lambda: contextlib.nullcontext(stop)
