@@ -32,17 +32,17 @@ def main(device: str) -> None:
     counts = {}
     whole_check = checking.check
 
-    def timed_check(match, lab, options):
+    def timed_check(match, lab, *terms):
         lab.ready(match.head.spec.on_gpu)
         counts[match.pair.name] = len(derived.cases(match))
-        found = whole_check(match, lab, options)  # Loads the binaries, which any check must.
+        found = whole_check(match, lab, *terms)  # Loads the binaries, which any check must.
         for bare in (False, True) * RUNS:
             with ExitStack() as stack:
                 if bare:
                     stack.enter_context(patch.object(derived, "cases", lambda _: []))
                     stack.enter_context(patch.object(checking, "CALLS", 1))
                 start = time.perf_counter()
-                whole_check(match, lab, options)
+                whole_check(match, lab, *terms)
                 seconds[match.pair.name, bare].append(time.perf_counter() - start)
         return found
 

@@ -17,6 +17,7 @@ from perfgate.repo import authoring
 from perfgate.results import Result
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
+HEADERS = ["Change", "Base", "Runs blocked", "Rows", "Measured", "A run"]
 
 # Both converge on 2x, so more steps cost time and change no output.
 CPU = """
@@ -110,9 +111,7 @@ def main(device: str, runs: int = 20) -> None:
             ]
             table.append(summarise(name, results))
     print(results[0].machine)
-    print(
-        tabulate(table, ["Change", "Base", "Runs blocked", "Rows", "Measured", "A run"], "pipe", disable_numparse=True)
-    )
+    print(tabulate(table, HEADERS, "pipe", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ def compare(
     strict: bool = False,
     allow_unmeasured: bool = False,
     sanitize: bool = False,
+    warmup: int | None = None,
+    repeat: int | None = None,
 ) -> Result:
     """Run the gate, as `perfgate compare` does, and return its result.
 
@@ -56,6 +58,8 @@ def compare(
         strict=strict,
         allow_unmeasured=allow_unmeasured,
         sanitize=sanitize,
+        warmup=warmup,
+        repeat=repeat,
     )
     return method.compare(base, head, repo, options)
 

@@ -88,6 +88,19 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     """Set on a row that races a baseline's pinned commit, in place of base, against head."""
     file: str | None = None
     notes: tuple[Note, ...] = ()
+    bytes: int | None = None
+    """What one call has to move."""
+    reference: Times | None = None
+    """`bench` times the reference too."""
+
+
+class Target(msgspec.Struct, frozen=True):
+    """One of the things that `bench` was given. Its rows carry its name as their kernel."""
+
+    name: str
+    entry: str
+    reference: str | None
+    guesses: tuple[str, ...]
 
 
 class Revision(msgspec.Struct, frozen=True):
@@ -118,5 +131,6 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     seed: int = 0
     seconds: float = 0.0
     rows: tuple[Row, ...]
-    """Worst first."""
+    """Worst first; from `bench`, fastest first within each case."""
     notes: tuple[Note, ...] = ()
+    targets: tuple[Target, ...] = ()

@@ -8,11 +8,11 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from perfgate.build import cache, compilers, cubin, library, locate, shim
+from perfgate.build import cache, compilers, cubin, exported, library, locate, python, shim
+from perfgate.build.built import Built
 from perfgate.build.compilers import Compiler
 from perfgate.build.evidence import Evidence
 from perfgate.build.job import Job, Product, ShimError
@@ -21,7 +21,7 @@ from perfgate.repo.tree import Tree
 from perfgate.spec import declarations
 from perfgate.spec.declarations import Declaration
 from perfgate.spec.model import Kind, Spec
-from perfgate.spec.signature import Signature, element_types
+from perfgate.spec.signature import element_types
 from perfgate.system import host
 from perfgate.system.scratch import Scratch
 
@@ -41,18 +41,6 @@ _COMPILER_VARIABLES = (
 )
 
 
-@dataclass(frozen=True)
-class Built:
-    path: Path
-    """A copy of its own, so that two sides never share a loaded library."""
-    digest: str
-    symbol: str
-    signature: Signature
-    log: str
-    file: str
-    """Where the entry is defined."""
-
-
 class Builder:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
@@ -61,12 +49,15 @@ class Builder:
         self._compiler = functools.cache(functools.partial(compilers.find, scratch=scratch))
 
     def build(self, tree: Tree, spec: Spec, evidence: Evidence, arch: str) -> Built:
-        if evidence.missing_submodule:
-            name = evidence.missing_submodule
+        if name := evidence.missing_submodule:
             raise UnmeasurableError(
                 f"submodule {name} at {tree.missing[name][:7]} is not in this clone; "
                 f"run: git submodule update --init --recursive, then git -C {name} fetch"
             )
+        if spec.in_guest:
+            built = python.prepare(tree, spec) if spec.kind == "python" else exported.build(tree, spec, self._compiler)
+            element_types(spec, built.signature)
+            return built
         key = self._key(tree, spec, evidence, arch)
         with self._locks[key]:
             entry = self._cache.get(key)
@@ -139,10 +130,13 @@ class Builder:
         inside, outside = {}, {}
         for name in dict.fromkeys(product.read or ()):
             if os.path.isabs(name):
-                if Path(name).is_relative_to(tree.checkout()):
-                    name = os.path.relpath(name, job.folder)
-                elif Path(name).is_relative_to(self._scratch.path) or Path(name).is_relative_to(self._stable):
+                # A checkout lies in the scratch folder, but a folder read in place may itself hold that one.
+                homes = [
+                    each for each in (tree.checkout(), self._scratch.path, self._stable) if each in Path(name).parents
+                ]
+                if homes and max(homes) != tree.checkout():
                     continue
+                name = os.path.relpath(name, job.folder) if homes else name
             if (target := tree.resolve(posixpath.join(job.spec.folder, name))).startswith("/"):
                 outside[os.fsencode(target)] = cache.stamp(os.fsencode(target))
             if not os.path.isabs(name):

@@ -61,18 +61,22 @@ class Cache:
 
     def get(self, key: str) -> Entry | None:
         try:
-            data = (self._folder / key).read_bytes()
-            if hashlib.sha256(data[32:]).digest() != data[:32]:
-                return None
-            entry = msgspec.msgpack.decode(data[32:], type=Entry)
-        except (OSError, msgspec.DecodeError):
+            entry = msgspec.msgpack.decode(self.read(key) or b"", type=Entry)
+        except msgspec.DecodeError:
             return None
-        with contextlib.suppress(OSError):
-            os.utime(self._folder / key)
         return entry if all(stamp(path) == known for path, known in entry.outside.items()) else None
 
     def put(self, key: str, entry: Entry) -> None:
-        data = msgspec.msgpack.encode(entry)
+        self.write(key, msgspec.msgpack.encode(entry))
+
+    def read(self, key: str) -> bytes | None:
+        data = b""
+        with contextlib.suppress(OSError):
+            data = (self._folder / key).read_bytes()
+            os.utime(self._folder / key)
+        return data[32:] if hashlib.sha256(data[32:]).digest() == data[:32] else None
+
+    def write(self, key: str, data: bytes) -> None:
         hide_from_git(self._folder)
         with contextlib.suppress(OSError):
             write_atomically(self._folder / key, hashlib.sha256(data).digest() + data)

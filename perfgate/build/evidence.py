@@ -37,6 +37,8 @@ class Evidence:
 
 def gather(tree: Tree, spec: Spec) -> Evidence:
     search, doubt = _search_path(tree, spec)
+    if spec.in_guest:
+        doubt = "only running it shows what it reads"
     files: dict[str, str] = {}
     missing, reaches_outside = None, False
     pending = [posixpath.join(spec.folder, source) for source in reversed(spec.sources)]

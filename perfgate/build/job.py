@@ -102,9 +102,8 @@ class Job:
         return output
 
     def refusal(self, output: str) -> BuildError | UnmeasurableError:
-        if fault := _MACHINE_FAULT.search(output):
-            line = next(line for line in output.splitlines() if fault[0] in line)
-            return UnmeasurableError(f"the compiler cannot work on this machine: {line.strip()}")
+        if fault := machine_fault(output):
+            return fault
         output = re.sub(
             r"^(In file included from| +from|\d+ .*errors? detected in) .*perfgate-unit.*\n", "", output, flags=re.M
         )
@@ -138,6 +137,11 @@ class Job:
         with contextlib.suppress(OSError):
             os.utime(path.parent)  # Keeps the cache from trimming it.
         return path
+
+
+def machine_fault(output: str) -> UnmeasurableError | None:
+    line = next((line for line in output.splitlines() if _MACHINE_FAULT.search(line)), None)
+    return UnmeasurableError(f"the compiler cannot work on this machine: {line.strip()}") if line else None
 
 
 def dependencies(depfile: Path) -> list[str]:

@@ -65,7 +65,7 @@ def compiled(
 
 
 def no_entry(tree: Tree, spec: Spec) -> UsageError:
-    defined = (declarations.definitions(tree.read(spec.path(name)) or b"") for name in spec.sources)
+    defined = (declarations.definitions(tree.read(spec.path(name)) or b"", spec.in_guest) for name in spec.sources)
     names = list(dict.fromkeys(each.name for found in defined for each in found))
     advice = suggest(spec.entry, names) or f'set entry = "..." to one of: {", ".join(names[:10]) or "(none found)"}'
     return UsageError(f"{spec.file}: entry: {', '.join(spec.sources)} defines no function {spec.entry!r}; {advice}")

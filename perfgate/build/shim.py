@@ -14,6 +14,7 @@ from perfgate.spec.signature import Parameter, Signature
 _MAGIC = (0x66726570, 0x65746167, 0x9E3779B9, 0x7F4A7C15)
 _POINTER, _CONST = 1 << 16, 2 << 16
 _KINDS = {"i": "int", "u": "uint", "f": "float", "B": "bfloat"}
+_RETURNS: dict[str, Literal["void", "status", "bool"]] = {"v": "void", "i": "status", "u": "status", "b": "bool"}
 _EXPORT = '__attribute__((visibility("default"), used))'
 
 # pg_out receives two timespecs, then the error left by the launch, and the first one that the launcher read.
@@ -68,6 +69,10 @@ def for_cpp(declaration: Declaration, entry: str, cuda: bool) -> str:
         after=_CUDA_AFTER if cuda else "",
     )
     return _cpp_table(declaration, entry, _EXPORT) + (_CUDA_SUPPORT if cuda else "") + call
+
+
+def table_only(declaration: Declaration, entry: str) -> str:
+    return _cpp_table(declaration, entry, _EXPORT)
 
 
 def for_global(declaration: Declaration, entry: str) -> str:
@@ -126,7 +131,7 @@ def read_signature(binary: bytes, declaration: Declaration) -> Signature:
     returned, *codes = struct.unpack_from(f"={len(declaration.parameters) + 1}I", binary, start + len(marker))
     parameters = tuple(_parameter(*named, code) for named, code in zip(declaration.parameters, codes, strict=True))
     kind = "?" if returned & _POINTER else chr(returned & 0xFF)
-    return Signature(parameters, "bool" if kind == "b" else "status" if kind in "viu" else "value")
+    return Signature(parameters, _RETURNS.get(kind, "value"))
 
 
 def _parameter(name: str, written: str, code: int) -> Parameter:

@@ -1,17 +1,24 @@
 """perfgate init"""
 
 import os
+import shlex
+import textwrap
 from pathlib import Path
 
 import click
 
 from perfgate.cli import templates
+from perfgate.cli.output import Output
 from perfgate.cli.templates import action as actions
 from perfgate.errors import UsageError
-from perfgate.gate import catalog
+from perfgate.gate import adoption, bench, catalog
+from perfgate.gate.options import Options
+from perfgate.gate.targets import Wishes
 from perfgate.repo.repository import Repository, open_repository
 from perfgate.repo.revisions import default_branch
+from perfgate.report import progress
 from perfgate.report.table import plain
+from perfgate.results import FAILED, PASSED
 from perfgate.spec.settings import load_settings
 from perfgate.system.files import write_atomically
 
@@ -21,6 +28,8 @@ if this repository can be forked, first require approval for workflows from all 
 
 
 @click.command("init")
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path))
+@click.option("--entry", metavar="NAME", help="Only this function of the files.")
 @click.option("--hook", is_flag=True, help="Install the pre-push hook.")
 @click.option("--github", is_flag=True, help="Write the workflows of the pull request check.")
 @click.option(
@@ -28,17 +37,16 @@ if this repository can be forked, first require approval for workflows from all 
     metavar="OWNER/REPO@COMMIT",
     help="The copy of perfgate on GitHub that the workflows use. [default: the one you installed]",
 )
-def command(hook: bool, github: bool, action: str | None) -> None:
-    """Set up the gate in this repository.
+def command(files: tuple[Path, ...], entry: str | None, hook: bool, github: bool, action: str | None) -> int:
+    """Write a kernel.toml for each entry in these files, and run it once.
 
-    It never overwrites a workflow, and is safe to run again.
+    With no arguments it looks for kernels in the repository. It never overwrites a file, and is safe to run again.
     """
-    if not (hook or github):
-        raise UsageError(
-            "say what to set up: --hook for the pre-push hook, --github for the pull request check, or both"
-        )
+    if entry and not files:
+        raise UsageError("--entry applies to files; name the one that defines it")
     if action is not None and not github:
         raise UsageError("--action only applies to the workflows; add --github")
+    code = _adopt(list(dict.fromkeys(files)) or _found(), entry) if files or not (hook or github) else PASSED
     if github:
         with open_repository() as repository:
             _write_workflows(repository, action)
@@ -46,6 +54,42 @@ def command(hook: bool, github: bool, action: str | None) -> None:
         from perfgate.cli.hook import install_here
 
         install_here()
+    return code
+
+
+def _found() -> list[Path]:
+    with open_repository() as repository:
+        files = [
+            Path(os.path.relpath(repository.root / path)) for path in adoption.unclaimed(repository.working_tree())
+        ]
+    if not files:
+        raise UsageError("found no kernel that lacks a kernel.toml; name a FILE, or pass --hook or --github")
+    return files
+
+
+def _adopt(files: list[Path], entry: str | None) -> int:
+    """Lacking a GPU is no failure: the file has been written all the same."""
+    code, written = PASSED, []
+    for proposal in adoption.propose(files, entry):
+        if os.path.lexists(proposal.path):
+            click.echo(f"{_shown(proposal.path)} exists already, and was left alone")
+        else:
+            write_atomically(proposal.path, proposal.text.encode())
+            written.append(proposal)
+    for proposal in written:
+        folder = os.path.relpath(proposal.path.parent)
+        click.echo(f"Wrote {_shown(proposal.path)}:\n\n{textwrap.indent(proposal.text, '    ')}")
+        try:
+            with progress.showing() as report:
+                result = bench.run([folder], Wishes(), Options(allow_unmeasured=True, budget=1), report)
+            failed = Output().deliver(result) != PASSED
+        except UsageError as error:
+            click.echo(f"It does not run yet: {plain(str(error))}")
+            failed = True
+        then = "Correct the guesses" if failed else "Check the guesses, and commit it"
+        click.echo(f"\n{then}. To run it again: {plain(shlex.join(['perfgate', 'bench', folder]))}\n")
+        code = FAILED if failed else code
+    return code
 
 
 def _write_workflows(repository: Repository, action: str | None) -> None:

@@ -17,11 +17,18 @@ from perfgate.system.files import write_atomically
 class Output:
     format_name: str = "table"
     files: tuple[Path, ...] = ()
+    json_file: Path | None = None
+    """Gets JSON whatever its extension."""
+
+    @property
+    def _destinations(self) -> dict[Path, str]:
+        return {path: formats.format_for(path) for path in self.files} | (
+            {self.json_file: "json"} if self.json_file else {}
+        )
 
     def __post_init__(self) -> None:
         """Refuses a bad destination before the measuring, not after it."""
-        for path in self.files:
-            formats.format_for(path)
+        for path in self._destinations:
             nearest = next(parent for parent in path.absolute().parents if parent.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise UsageError(f"cannot write {path}: {nearest} is not a writable folder; choose another place")
@@ -29,9 +36,9 @@ class Output:
     def deliver(self, result: Result) -> int:
         """Returns the exit code. One destination failing does not cost the others their report."""
         code = result.exit_code
-        for path in self.files:
+        for path, name in self._destinations.items():
             try:
-                write_atomically(path, formats.render(result, formats.format_for(path)).encode(errors="replace"))
+                write_atomically(path, formats.render(result, name).encode(errors="replace"))
             except OSError as error:
                 print(f"perfgate: cannot write {plain(str(path))}: {error.strerror}", file=sys.stderr)
                 code = code or UNKNOWN

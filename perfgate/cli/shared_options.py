@@ -16,14 +16,20 @@ _CHOOSING = (
 _JUDGING = (
     click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only these cases. Repeatable."),
     click.option("--threshold", metavar="2%", help="The smallest change that counts. [default: GPU 1%, CPU 3%]"),
-    click.option("--force", is_flag=True, help="Time even what is identical."),
     click.option("--sanitize", is_flag=True, help="Run every changed CUDA kernel under compute-sanitizer."),
+)
+_GATING = (
+    click.option("--force", is_flag=True, help="Time even what is identical."),
     click.option("--strict", is_flag=True, help="Exit 3 on any inconclusive row."),
+)
+_SEEDING = (
+    click.option("--seed", type=int, default=0, metavar="N", help="Of the inputs and the shuffle. [default: 0]"),
 )
 _RUNNING = (
     click.option("--budget", type=float, metavar="SECONDS", help="Of timing, per row. [default: 10]"),
+    click.option("--warmup", type=int, metavar="N", help="Untimed calls a side. [default: until steady]"),
+    click.option("--repeat", type=int, metavar="N", help="Timed calls a side. [default: until decided]"),
     click.option("--timeout", type=float, metavar="SECONDS", help="For one call of a kernel. [default: 30]"),
-    click.option("--seed", type=int, default=0, metavar="N", help="Of the inputs and the shuffle. [default: 0]"),
     click.option("--gpu", type=int, default=0, metavar="N", help="Which GPU to use. [default: 0]"),
     click.option("--arch", metavar="sm_90", help="What to build for. [default: the GPU's]"),
     click.option("--allow-unmeasured", is_flag=True, help="Pass kernels that this machine cannot run."),
@@ -48,11 +54,15 @@ def choosing(function: F) -> F:
 
 
 def running(function: F) -> F:
-    return _apply(_RUNNING, function)
+    return _apply(_SEEDING + _RUNNING, function)
 
 
 def measuring(function: F) -> F:
-    return _apply(_CHOOSING + _JUDGING + _RUNNING, function)
+    return _apply(_CHOOSING + _JUDGING + _GATING + _SEEDING + _RUNNING, function)
+
+
+def benching(function: F) -> F:
+    return _apply(_JUDGING + _RUNNING, function)
 
 
 def reporting(function: F) -> F:

@@ -33,7 +33,7 @@ def reproductions(rows: Sequence[Row], command: list[str], span: Span, options: 
     words = ["perfgate", *command, *_sides(span), *(["--exact"] if command == ["compare"] else [])]
     words += ["--seed", str(options.seed)]
     fetch = f"git fetch origin {span.head.commit} && " if span.head_is_remote else ""
-    for name in ("threshold", "timeout", "arch", "gpu"):
+    for name in ("threshold", "timeout", "arch", "gpu", "warmup", "repeat"):
         words += [f"--{name}", str(value)] if (value := getattr(options, name)) else []
     words += [f"--{name}" for name in ("force", "sanitize") if getattr(options, name)]
     for kernel in dict.fromkeys(row.kernel for row in rows if row.exit_code == FAILED):

@@ -3,11 +3,14 @@
 import re
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from perfgate.build.builder import Builder, Built
+from perfgate.build import traces
+from perfgate.build.builder import Builder
+from perfgate.build.built import Built
 from perfgate.errors import BuildError, UnmeasurableError, UsageError
 from perfgate.gate.catalog import Version
-from perfgate.gate.lab import Lab
+from perfgate.gate.lab import Bench, Lab
 from perfgate.gate.options import Options, Progress
 from perfgate.gate.pairs import Pair
 from perfgate.results import Note, Row, Side
@@ -22,9 +25,12 @@ class Entrant:
     built: Built
     arch: str
 
-    @property
+    @cached_property
     def binary(self) -> Binary:
-        return Binary(str(self.built.path), self.spec.kind, self.built.symbol, self.built.signature.returns)
+        built, spec = self.built, self.spec
+        caches = str(self.version.tree.scratch.folder("jit")) if spec.in_guest else ""
+        returns = built.signature.returns
+        return Binary(str(built.path), spec.kind, built.symbol, returns, spec.on_gpu, spec.arrays, built.home, caches)
 
     @property
     def spec(self) -> Spec:
@@ -44,6 +50,19 @@ class Match:
     """The cases that have been tried, by name, so that a row can be looked into."""
     unsupported: set[str] = field(default_factory=set)
     """The derived cases among them that did not count."""
+    seen: set[str] = field(default_factory=set)
+    """The paths that Python sides have looked at."""
+
+    @property
+    def entrants(self) -> list[Entrant]:
+        return [each for each in (self.base, self.head) if each]
+
+    @property
+    def has_guests(self) -> bool:
+        return any(each.spec.in_guest for each in self.entrants)
+
+    def bench(self, lab: Lab) -> Bench:
+        return lab.ready(self.head.spec.on_gpu, self.has_guests)
 
     def entrant(self, side: Side) -> Entrant:
         entrant = self.head if side == "head" else self.base
@@ -94,7 +113,7 @@ def _target(pair: Pair, lab: Lab, options: Options) -> str | Row:
     except UnmeasurableError as error:
         if not (arch := _chosen_arch(pair, options)):
             advice = 'to only build it, pass --arch or set arch = "sm_90" in .perfgate.toml'
-            return pair.row("unmeasured", Note("no-gpu", f"{error}; {advice}"))
+            return pair.row("unmeasured", Note("no-gpu", str(error) if pair.head.spec.arrays else f"{error}; {advice}"))
     # Narrowing archs would be a way to slip past the gate.
     deciding = [pair.head.spec] if pair.new_outputs else specs
     if not any(spec.runs_on(arch) for spec in deciding):
@@ -127,11 +146,14 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
         return pair.row("unmeasured", Note("toolchain", f"base: {error}"))
     except (BuildError, UsageError) as error:
         return Match(pair, None, head, Note("base-build", f"base does not build: {error}"))
-    if not options.force and pair.same_workload and _identity(base.built) == _identity(head.built):
+    same_code = head.built.digest and _identity(base.built) == _identity(head.built)
+    if not options.force and pair.same_workload and same_code:
+        if head.spec.build and head.built.read is not None:  # Spares the next run both builds.
+            traces.remember(pair.head.trace_key, pair.head.tree, {*head.built.read, traces.EVERY_NAME, head.built.file})
         return pair.row("identical", Note("same-binary", "the source changed, but it compiles to the same code"))
     return Match(pair, base, head)
 
 
-def _identity(built: Built) -> tuple[str, list[str]]:
+def _identity(built: Built) -> tuple[str | None, list[str]]:
     """Arguments are passed by name, so swapping two names changes the call and leaves the binary alone."""
     return built.digest, [parameter.name for parameter in built.signature.parameters]

@@ -31,7 +31,7 @@ class Version:
     def spec(self) -> Spec:
         if (data := self.tree.read(self.file)) is None:
             raise UsageError(f"{self.file}: a link to a file that the repository does not hold; commit that file")
-        return load_spec(data, self.folder, self.tree.names_in(self.folder), self.tree.may_hold)
+        return load_spec(data, self.folder, self.tree.names_in(self.folder), self.tree.may_hold, self.tree.read)
 
     @cached_property
     def problem(self) -> UsageError | None:
@@ -69,7 +69,13 @@ class Version:
             return {}
         folder, name = posixpath.split(self.spec.path(self.spec.reference))
         names = {name, *(each for each in self.tree.names_in(folder) if each.endswith(".py"))}
+        names -= {source for source in self.spec.sources if source != name}
         return {each: self.tree.blob(posixpath.join(folder, each)) for each in names}
+
+    @property
+    def trace_key(self) -> object:
+        """What a trace of this version holds for."""
+        return self.folder, self.spec.sources, self.tree.blob(self.file), sorted(self.reference_files.items())
 
 
 def settings_or_defaults(tree: Tree) -> Settings:

@@ -12,6 +12,7 @@ from perfgate.gate.examiner import Examiner
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options
+from perfgate.gate.tracing import Tracer
 from perfgate.gate.trials import Trial, Unplanned
 from perfgate.results import Note, Row, Verdict
 from perfgate.worker.protocol import Check, Fault, FaultError, Prepare, Reply
@@ -19,23 +20,31 @@ from perfgate.worker.protocol import Check, Fault, FaultError, Prepare, Reply
 CALLS = 3
 LESS_ACCURATE = 4
 _MOST_HANGS = 2
+_HOPELESS = {"no-module", "stray", "no-sharing"}
 _DIFFERENCES = ("mismatch", "unwritten")
 
 
-def check(match: Match, lab: Lab, options: Options) -> list[Row | Heat]:
+def check(match: Match, lab: Lab, options: Options, budget: float) -> list[Row | Heat]:
     declared = _Declared(Examiner(match, lab, options.seed))
     found: list[Row | Heat] = []
+    hopeless = False
     try:
-        lab.ready(match.head.spec.on_gpu)
+        match.bench(lab)
+        tracer = Tracer(match, options)
         for trial in trials.plan(match, options):
             outcome = _unplanned(match, trial) if isinstance(trial, Unplanned) else declared.examine(trial)
             found += [outcome] if outcome else []
-            if isinstance(outcome, Row) and outcome.verdict == "broken":
+            hopeless = isinstance(outcome, Row) and any(note.code in _HOPELESS for note in outcome.notes)
+            if hopeless or (isinstance(outcome, Row) and outcome.verdict == "broken"):
                 break  # Each further case would cost a new process, or a whole timeout.
-        if not (_failures(found) or match.pair.speed_only or any(each.fatal for each in declared.base_faults)):
-            probed = probing.probe(declared.examiner, options, time_them=not found)
+        if not (
+            _failures(found) or hopeless or match.pair.speed_only or any(each.fatal for each in declared.base_faults)
+        ):
+            probed = probing.probe(declared.examiner, options, budget, time_them=not found)
             notes = tuple(each for each in probed if isinstance(each, Note))
             found = [_noted(each, notes) for each in (*found, *probed) if not isinstance(each, Note)]
+            if all(isinstance(each, Heat) for each in found) and tracer.proves_identical():
+                return [match.pair.row("identical")]
     except UnmeasurableError as error:
         found.append(match.pair.row("unmeasured", Note("no-gpu", str(error)), *_built(match)))
     return _failures(found) or found or [_nothing_selected(match)]
@@ -48,7 +57,11 @@ def _noted(found: Row | Heat, notes: tuple[Note, ...]) -> Row | Heat:
 
 
 def _built(match: Match) -> list[Note]:
-    return [Note("built", f"head builds for {match.head.arch}")] if match.head.arch else []
+    return (
+        [Note("built", f"head builds for {match.head.arch}")]
+        if match.head.arch and match.head.spec.kind in ("launcher", "global")
+        else []
+    )
 
 
 def _nothing_selected(match: Match) -> Row:
@@ -77,11 +90,15 @@ class _Declared:
             return self._examine(trial)
         except FaultError as error:
             if error.fault.party != "reference":
-                return self._row(trial, "unmeasured", error.fault.note)
+                # Base has just run, so a module that only head misses may as well be a typing error.
+                blamed = (error.fault.party, error.fault.note.code) == (
+                    "head",
+                    "no-module",
+                ) and "base" in trial.workload.calls
+                return self._row(trial, "broken" if blamed else "unmeasured", fault_note(error.fault))
             # A change may repair the reference, and base's may not know a case that head adds.
-            if trial.workload.reference != (own := workloads.reference_of(head)):
+            if trial.workload.reference != (workload := workloads.with_reference(trial.workload, head)).reference:
                 note = Note("base-reference", f"base's reference failed, and was not used: {error}")
-                workload = msgspec.structs.replace(trial.workload, reference=own)
                 return self.examine(replace(trial, workload=workload, notes=(*trial.notes, note)))
             raise UsageError(f"{head.spec.path(head.spec.reference or '')}: {error} (case {trial.name!r})") from None
 
@@ -124,7 +141,7 @@ class _Declared:
             return
         if not trial.workload.reference:
             yield Note("no-reference", "base may be the side that is wrong; a reference (*_ref.py) would decide")
-        elif pair.base.reference_files != pair.head.reference_files:
+        elif pair.base.reference_files != pair.head.reference_files and not pair.is_rival:
             yield Note("old-reference", "this is base's reference; the changed one applies once it is accepted")
 
     def _check_base(self, setup: Prepare, timed: bool) -> Reply | Fault:

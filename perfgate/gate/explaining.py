@@ -23,7 +23,7 @@ def explain(row: Row, match: Match, lab: Lab) -> Row:
     notes = list(from_compiler(match.base.built.log, match.head.built.log))
     if ran and row.case in match.setups:
         with contextlib.suppress(FaultError, UnmeasurableError):
-            if found := lab.ready(gpu=True).ask(match.setups[row.case], Profile()).activities:
+            if found := match.bench(lab).ask(match.setups[row.case], Profile()).activities:
                 notes += from_device(found["base"], found["head"])
     return msgspec.structs.replace(row, notes=(*row.notes, *notes))
 

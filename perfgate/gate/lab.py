@@ -9,21 +9,27 @@ from perfgate.results import Machine, Note
 from perfgate.system import host, turns
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import Worker
-from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Profile, Reply, Sample
+from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Question, Reply
+
+_APART = Note(
+    "apart",
+    "two processes cannot share buffers here, so the sides alternated in fresh processes, one sample from each; "
+    "that is slower and less sensitive",
+)
 
 
 class Bench:
     """One worker. It starts up in the background, and the first request waits for that."""
 
-    def __init__(self, worker: Worker, gpu: bool) -> None:
-        self.worker = worker
+    def __init__(self, worker: Worker, gpu: bool, apart: bool = False) -> None:
+        self.worker, self.apart = worker, apart
         self.opened: Reply | None = None
         self.loaded: set[str] = set()
         """The binaries that have run in this process."""
         self._prepared: Prepare | None = None
-        worker.send(Open(gpu))
+        worker.send(Open(gpu, apart))
 
-    def ask(self, setup: Prepare, request: Check | Sample | Profile) -> Reply:
+    def ask(self, setup: Prepare, request: Question) -> Reply:
         self.prepare(setup)
         sides = (request.side,) if isinstance(request, Check) else setup.binaries
         self.loaded.update(setup.binaries[side].path for side in sides)
@@ -50,6 +56,7 @@ class Lab:
         self._gpu: Gpu | UnmeasurableError | None = None
         self._gpu_opened = Reply()
         self._spare: Worker | None = None
+        self._unshared: set[bool] = set()
 
     def __enter__(self) -> "Lab":
         return self
@@ -90,14 +97,16 @@ class Lab:
         bench = self._benches.get(gpu)
         return bench if bench and bench.worker.alive else None
 
-    def bench(self, gpu: bool) -> Bench:
+    def bench(self, gpu: bool, apart: bool = False) -> Bench:
+        if (bench := self.current(gpu)) and bench.apart != apart:
+            bench.worker.stop()
         if gpu not in self._benches or not self._benches[gpu].worker.alive:
             if gpu and (worker := self._spare):
                 self._spare = None
                 worker.receive()
             else:
                 worker = Worker(self.scratch, self._timeout, self._gpu_index if gpu else None)
-            self._benches[gpu] = Bench(worker, gpu)
+            self._benches[gpu] = Bench(worker, gpu, apart)
         return self._benches[gpu]
 
     def expect_renewal(self) -> None:
@@ -106,19 +115,25 @@ class Lab:
             self._spare = Worker(self.scratch, self._timeout, self._gpu_index)
             self._spare.send(Preload())
 
-    def ready(self, gpu: bool) -> Bench:
+    def ready(self, gpu: bool, guests: bool = False) -> Bench:
         """Raises `UnmeasurableError` if no kernel of that kind can run here."""
         if gpu:
             self.find_gpu()
         try:
-            bench = self.bench(gpu)
+            bench = self.bench(gpu, apart=guests and gpu in self._unshared)
             opened = bench.wait()
         except FaultError as error:
             if gpu and not self._gpu_opened.gpu_clock:  # It would fail again, and as slowly, for every kernel.
                 self._gpu = UnmeasurableError(str(error))
             raise UnmeasurableError(str(error)) from None
+        if bench.apart:
+            self.observe([_APART])
+            return bench
         if gpu and self._gpu_opened.gpu_clock != "events":
             self._gpu_opened = opened
+        if guests and not opened.can_share:
+            self._unshared.add(gpu)
+            return self.ready(gpu, guests)
         return bench
 
     def renew(self) -> None:

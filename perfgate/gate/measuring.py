@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from perfgate.gate import building, checking, explaining, sanitizing, timing
@@ -22,6 +22,8 @@ class Meter:
     options: Options
     terms: Terms
     progress: Progress
+    amend: Callable[[Row, Match, Lab], Row] = explaining.explain
+    """Adds to a finished row while its kernel can still be run."""
 
     def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]:
         """`fineness` scales the thresholds."""
@@ -32,14 +34,14 @@ class Meter:
         checked = self._check(matches)
         heats = {each: fineness * self._threshold(each) for each in checked if isinstance(each, Heat)}
         with contextlib.nullcontext() if all(heat.on_gpu for heat in heats) else self.lab.turn("cpu", "the CPU"):
-            timed = timing.time_all(heats, self.lab, self.terms.budget, self.progress)
+            timed = timing.time_all(heats, self.lab, self.terms.budget, self.options, self.progress)
         rows = _without_speed_of_the_wrong(each for each in (*checked, *timed) if isinstance(each, Row))
         explained = self._explain(rows, matches)
         return [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
 
     def _explain(self, rows: list[Row], matches: list[Match]) -> Iterator[Row]:
         by_match = {
-            match: [explaining.explain(row, match, self.lab) for row in rows if row.kernel == match.pair.name]
+            match: [self.amend(row, match, self.lab) for row in rows if row.kernel == match.pair.name]
             for match in matches
         }
         for done, (match, own) in enumerate(by_match.items()):
@@ -52,7 +54,7 @@ class Meter:
         checked: list[Row | Heat] = []
         for done, match in enumerate(matches):
             self.progress(f"Checking {match.pair.name}", done, len(matches))
-            checked += checking.check(match, self.lab, self.options)
+            checked += checking.check(match, self.lab, self.options, self.terms.budget)
         return checked
 
     def _threshold(self, heat: Heat) -> float:

@@ -10,6 +10,8 @@ from perfgate.spec.documents import fraction
 from perfgate.spec.kernel_toml import ARCH
 from perfgate.spec.settings import Settings
 
+MOST_REPEATS = 100_000
+
 Progress = Callable[[str, int, int], None]
 """Told what is happening, and how many of that step's items are done out of how many."""
 
@@ -33,6 +35,8 @@ class Options:
     strict: bool = False
     allow_unmeasured: bool = False
     sanitize: bool = False
+    warmup: int | None = None
+    repeat: int | None = None
 
     def __post_init__(self) -> None:
         self.share()
@@ -42,6 +46,9 @@ class Options:
         for name, number in (("seed", self.seed), ("gpu", self.gpu)):
             if not (isinstance(number, int) and 0 <= number < 2**32):
                 raise UsageError(f"--{name}: {number!r:.40} is not a whole number from 0 to {2**32 - 1}")
+        for name, count, least in (("warmup", self.warmup, 0), ("repeat", self.repeat, 1)):
+            if count is not None and not (isinstance(count, int) and least <= count <= MOST_REPEATS):
+                raise UsageError(f"--{name}: {count!r:.40} is not a whole number from {least} to {MOST_REPEATS:,}")
         if self.arch is not None and not ARCH.fullmatch(self.arch):
             raise UsageError(f"--arch: {self.arch!r:.40} is not an architecture; write it like sm_90")
 

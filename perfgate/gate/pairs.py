@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from perfgate.baselines import pins
 from perfgate.baselines.acceptances import Acceptance
+from perfgate.build import traces
 from perfgate.gate.catalog import Version
 from perfgate.results import Note, Row, Verdict
 
@@ -17,6 +18,8 @@ class Pair:
     """Base is the version at this pinned commit."""
     speed_only: tuple[str, ...] = ()
     """Head is already known to be right: race just these cases of its own."""
+    is_rival: bool = False
+    """Head competes on base's workload, and will not replace it."""
 
     @property
     def name(self) -> str:
@@ -49,6 +52,8 @@ class Pair:
             return False
         if (base.folder, base.tree.identity) == (head.folder, head.tree.identity):
             return True
+        if base.spec.in_guest or head.spec.in_guest:
+            return base.trace_key == head.trace_key and traces.hold(head.trace_key, base.tree, head.tree)
         # A header outside the repository may include one inside it.
         unsure = any(side.evidence.doubt or side.evidence.reaches_outside for side in (base, head))
         return base.evidence.files == head.evidence.files and not unsure

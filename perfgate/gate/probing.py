@@ -1,5 +1,7 @@
 """Runs the derived cases. One counts only where base passes it, so no kernel is blamed for what it never supported."""
 
+import math
+import time
 from dataclasses import dataclass, field
 
 import msgspec
@@ -19,7 +21,7 @@ _MOST_BASE_CRASHES = 2
 _ORIGIN = Note("derived", "this case is derived from the declared ones, and base passes it")
 
 
-def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | Heat | Note]:
+def probe(examiner: Examiner, options: Options, budget: float, time_them: bool) -> list[Row | Heat | Note]:
     """`time_them` is for a --case that names nothing else. The first failure ends the search."""
     every = derived.cases(examiner.match)
     wanted = [case for case in every if options.wants_case(case.name)]
@@ -27,7 +29,14 @@ def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | H
         wanted.insert(0, every[0])
     prober = _Prober(examiner)
     found: list[Row | Heat | Note] = []
+    # Each new size can make a Python kernel compile and tune itself again.
+    deadline = time.monotonic() + budget if examiner.match.has_guests else math.inf
+    left_out = 0
     for case in wanted:
+        if time.monotonic() > deadline and not case.extreme:
+            left_out += 1
+            examiner.match.unsupported.add(case.name)
+            continue
         if sum(fault.fatal for fault in prober.base_faults) >= _MOST_BASE_CRASHES:
             break
         answer = prober.run(case)
@@ -51,6 +60,8 @@ def probe(examiner: Examiner, options: Options, time_them: bool) -> list[Row | H
             found.append(Heat(examiner.match, row, setup, ("base", "head"), agree=not case.extreme))
     if prober.tainted:
         examiner.lab.renew()
+    if left_out:
+        found.append(Note("derived-cut", f"{left_out} derived sizes were not tried, for lack of time; raise --budget"))
     return found
 
 
@@ -84,7 +95,7 @@ class _Prober:
             if unsure and not case.extreme and not self._base_passes(setup, Check("base", 0, tail=True)):
                 return None
         except FaultError as error:
-            if error.fault.note.code == "internal":
+            if error.fault.note.code == "internal" or error.fault.party == "head":
                 return error.fault
             return None  # The reference is not defined there.
         return answer

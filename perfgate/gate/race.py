@@ -1,5 +1,6 @@
 """Steps 5 and 6: time one case in one process, in growing batches, until the rule decides."""
 
+import math
 import statistics
 import time
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from itertools import count
 from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
 from perfgate.results import Clock, Judgement, Side, Times
-from perfgate.worker.protocol import Check, Sample
+from perfgate.worker.protocol import Check, Prime, Sample
 
 FIRST_BATCH = 50
+PAIRS_APART = 8
 MOST_CALLS = 12_800
 THRESHOLDS: dict[Clock, float] = {"device": 0.01, "call": 0.10, "wall": 0.03}
 LEAST_CALL_NS = 10_000
@@ -23,6 +25,9 @@ class Rules:
     budget: float
     rows: int
     """How many races share the allowance for false alarms."""
+    warmup: int | None = None
+    repeat: int | None = None
+    """Replaces the growing batches and the budget."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +65,19 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
     """Every attempt after the first loads the sides in the other order."""
     from perfgate.stats import rule  # SciPy is slow to import, and a run that times nothing does without it.
 
-    bench = lab.ready(heat.on_gpu)
+    bench = heat.match.bench(lab)
     bench.prepare(heat.setup)
+    if heat.match.has_guests:
+        bench.ask(heat.setup, Prime(attempt))
+    first = rules.repeat or (PAIRS_APART if bench.apart else FIRST_BATCH)
     sides = heat.sides[::-1] if attempt else heat.sides
     deadline = time.monotonic() + rules.budget
     times: dict[Clock, dict[Side, list[int]]] = {}
     calls = 0
     for look in count(1):
         seed = heat.setup.seed << 16 | attempt << 8 | look
-        request = Sample(sides, calls or FIRST_BATCH, deadline - time.monotonic(), seed, look == 1, heat.agree)
+        seconds = math.inf if rules.repeat else deadline - time.monotonic()
+        request = Sample(sides, calls or first, seconds, seed, look == 1, heat.agree, rules.warmup)
         judgements = {}
         reply = bench.ask(heat.setup, request)
         lab.observe(reply.notes)
@@ -87,7 +96,7 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
                     alpha=rule.alpha_for(look, rules.rows),
                 )
         result = Race(times, judgements)
-        if not judgements or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
+        if not judgements or rules.repeat or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
             break
     if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.
         bench.ask(heat.setup, Check("head", 1, redraw=True))

@@ -53,11 +53,13 @@ def _run(tool: Tool, cases: list[str], match: Match, lab: Lab, options: Options)
     head = match.head
     spec = replace(head.spec, flags=(*head.spec.flags, "-lineinfo"))
     try:
-        built = Builder(lab.scratch).build(head.version.tree, spec, head.version.evidence, head.arch)
+        if not spec.in_guest:  # Those choose their own flags.
+            head = replace(
+                head, built=Builder(lab.scratch).build(head.version.tree, spec, head.version.evidence, head.arch)
+            )
     except BuildError as error:
         raise UnmeasurableError(f"it does not build with -lineinfo: {error}") from None
-    binaries = {"head": replace(head, built=built).binary}
-    setups = [msgspec.structs.replace(match.setups[name], binaries=binaries) for name in cases]
+    setups = [msgspec.structs.replace(match.setups[name], binaries={"head": head.binary}) for name in cases]
     lab.renew()
     finding = sanitizer.run(tool, setups, lab.scratch, options.gpu)
     return _note(finding, head) if finding else None

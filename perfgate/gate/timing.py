@@ -1,5 +1,6 @@
 """Steps 5 to 7 over all cases: race each one, and make fresh processes confirm every change."""
 
+import itertools
 from collections.abc import Iterator
 
 import msgspec
@@ -7,58 +8,64 @@ import msgspec
 from perfgate.errors import UnmeasurableError
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
-from perfgate.gate.options import Progress
+from perfgate.gate.options import Options, Progress
 from perfgate.gate.race import CHANGED, FIRST_BATCH, Race, Rules, race
 from perfgate.results import Note, Reading, Row, Verdict
 from perfgate.worker.protocol import Check, Fault, FaultError
 
-_STEPS = ("Timing", "Confirming", "Settling")
 _STRESS_CALLS = 100
+_FINDINGS, _FINDINGS_IN_GUESTS = 2, 4
+"""How many races must find a change. A process of its own has its own luck, and an autotuner may choose anew in it."""
 
 
-def time_all(heats: dict[Heat, float], lab: Lab, budget: float, progress: Progress) -> list[Row]:
+def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options, progress: Progress) -> list[Row]:
     """`heats` gives each one's threshold."""
     rows: dict[Heat, Row] = {}
     races: dict[Heat, list[Race]] = {heat: [] for heat in heats}
-    for attempt, step in enumerate(_STEPS):
-        pending = [heat for heat in heats if heat not in rows]
-        if attempt and pending:
+    for attempt in itertools.count():
+        if not (pending := [heat for heat in heats if heat not in rows]):
+            break
+        if attempt and not all(each.spec.in_guest for heat in pending for each in heat.match.entrants):
             lab.renew()
         for done, heat in enumerate(pending):
-            progress(f"{step} {heat.label}", done, len(pending))
+            progress(f"{'Confirming' if attempt else 'Timing'} {heat.label}", done, len(pending))
+            rules = Rules(heats[heat], budget, len(heats), options.warmup, options.repeat)
             try:
-                races[heat].append(race(heat, lab, Rules(heats[heat], budget, len(heats)), attempt))
+                races[heat].append(race(heat, lab, rules, attempt))
+                in_guests = heat.match.has_guests and not heat.match.bench(lab).apart
             except FaultError as error:
                 rows[heat] = _interrupted(heat, error.fault, lab)
             except UnmeasurableError as error:
                 rows[heat] = _amend(heat.row, "unmeasured", Note("no-gpu", str(error)))
             else:
-                if row := _conclude(heat, races[heat]):
+                if row := _conclude(heat, races[heat], _FINDINGS_IN_GUESTS if in_guests else _FINDINGS, rules):
                     rows[heat] = row
-                elif heat.on_gpu and not attempt:
+                elif heat.on_gpu and not attempt and not heat.match.has_guests:
                     lab.expect_renewal()
     return list(rows.values())
 
 
-def _conclude(heat: Heat, races: list[Race]) -> Row | None:
-    """None while another process is needed."""
+def _conclude(heat: Heat, races: list[Race], needed: int, rules: Rules) -> Row | None:
+    """None while another process is needed. One dissent is outvoted, and a second is not."""
     first, last = races[0], races[-1]
     if len(heat.sides) == 1:
         return msgspec.structs.replace(heat.row, head=first.side("head"), clock=first.clock)
     found = first.judgement.verdict
-    # The confirming race is the one reported: the first was picked for looking extreme.
-    if found not in CHANGED or (len(races) > 1 and last.judgement.verdict == found):
-        return _row(heat, last, last.judgement.verdict)
-    if len(races) < len(_STEPS):
+    dissent = [each for each in races if each.judgement.verdict != found]
+    # A confirming race is the one reported: the first was picked for looking extreme.
+    if found not in CHANGED or len(races) - len(dissent) == needed:
+        return _row(heat, last, last.judgement.verdict, rules)
+    if len(dissent) < 2:
         return None
     changes = ", ".join(f"{each.judgement.change:+.1%}" for each in races)
     note = Note("unconfirmed", f"looked {found} at first, which two fresh processes did not confirm ({changes})")
     if all(each.judgement.verdict == "same" for each in races[1:]):
-        return _row(heat, last, "same", note)
-    return _row(heat, sorted(races, key=lambda each: each.judgement.change)[1], "inconclusive", note)
+        return _row(heat, last, "same", rules, note)
+    middle = sorted(races, key=lambda each: each.judgement.change)[len(races) // 2]
+    return _row(heat, middle, "inconclusive", rules, note)
 
 
-def _row(heat: Heat, result: Race, verdict: Verdict, *notes: Note) -> Row:
+def _row(heat: Heat, result: Race, verdict: Verdict, rules: Rules, *notes: Note) -> Row:
     judgement = result.judgement
     readings = tuple(
         Reading(
@@ -84,28 +91,37 @@ def _row(heat: Heat, result: Race, verdict: Verdict, *notes: Note) -> Row:
         base=result.side("base"),
         head=result.side("head"),
         clocks=readings,
-        notes=(*notes, *_caveats(result), *heat.row.notes),
+        notes=(*notes, *_caveats(result, rules), *heat.row.notes),
     )
 
 
-def _caveats(result: Race) -> Iterator[Note]:
+def _caveats(result: Race, rules: Rules) -> Iterator[Note]:
     judgement, calls = result.judgement, len(result.times[result.clock]["head"])
     if judgement.slow_calls:
         side = "head" if judgement.verdict == "slower" else "base"
         yield Note("slow-calls", f"some of {side}'s calls are much slower than the rest, so the change compares means")
+    if rules.repeat and calls < (least := _least_calls(rules)):
+        text = f"--repeat {calls} is too few to reach significance, whatever the times; it takes at least {least}"
+        yield Note("too-few", text)
+        return
     for clock, each in result.judgements.items():
         if each.verdict == "inconclusive" and judgement.verdict != "slower":
             what = "call time" if clock == "call" else "time"
             hiding = f"a change of up to {each.interval[1]:+.1%}" if each.interval else "any change"
-            advice = (
-                "raise --budget" if calls < FIRST_BATCH else "raise --budget or --threshold, or use a quieter machine"
-            )
+            advice = "raise --repeat" if rules.repeat else "raise --budget"
+            advice += "" if calls < FIRST_BATCH else " or --threshold, or use a quieter machine"
             yield Note("budget", f"after {calls:,} calls a side, {hiding} in {what} could be hiding; {advice}")
     if result.clock == "call":
         device = result.judgements["device"]
         yield Note(
             "call-time", f"the time of the whole call, host work included; device time changed {device.change:+.1%}"
         )
+
+
+def _least_calls(rules: Rules) -> int:
+    from perfgate.stats import rule
+
+    return rule.least_samples(rule.alpha_for(1, rules.rows))
 
 
 def _interrupted(heat: Heat, fault: Fault, lab: Lab) -> Row:
@@ -123,7 +139,7 @@ def _base_fails_alone(heat: Heat, lab: Lab) -> bool:
     lab.renew()
     try:
         for redraw in (False, True):
-            lab.ready(heat.on_gpu).ask(heat.setup, Check("base", _STRESS_CALLS, redraw))
+            heat.match.bench(lab).ask(heat.setup, Check("base", _STRESS_CALLS, redraw))
     except FaultError as error:
         return error.fault.party == "base" and error.fault.verdict != "unmeasured"
     return False

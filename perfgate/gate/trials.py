@@ -42,13 +42,15 @@ def plan(match: Match, options: Options) -> list[Trial | Unplanned]:
     if wanted := match.pair.speed_only:
         return [*_by_head(base, head, [case for case in _cases(head, options) if case.name in wanted])]
     every = list(
-        _by_head(base, head, _cases(head, options)) if match.pair.new_outputs else _by_base(base, head, options)
+        _by_head(base, head, _cases(head, options))
+        if match.pair.new_outputs
+        else _by_base(base, head, options, match.pair.is_rival)
     )
     trials = _ordered([each for each in every if isinstance(each, Trial)])
     return [*(each for each in every if isinstance(each, Unplanned)), *trials]
 
 
-def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial | Unplanned]:
+def _by_base(base: Entrant, head: Entrant, options: Options, rival: bool) -> Iterator[Trial | Unplanned]:
     try:
         names = workloads.aliases(base, head)
     except UnmeasurableError as error:
@@ -70,7 +72,7 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
         except (UnmeasurableError, UsageError) as error:
             yield Unplanned(case.name, str(error))
     taken = {case.name for case in base.spec.cases}
-    for case in (each for each in heads if each.name not in covered):
+    for case in (each for each in heads if each.name not in covered and not rival):
         label = f"{case.name} (head)" if case.name in taken else case.name
         try:
             values = workloads.borrow(case, base)
@@ -83,7 +85,7 @@ def _by_base(base: Entrant, head: Entrant, options: Options) -> Iterator[Trial |
 
     # Head's declaration becomes the next change's base, so it has to hold too.
     declared = [(each.spec.buffers, each.version.reference_files) for each in (base, head)]
-    if declared[0] != declared[1]:
+    if declared[0] != declared[1] and not rival:
         for case in (each for each in heads if each.name not in alone):
             own = Case(f"{case.name} (head's workload)", case.values, timed=False)
             # With no reference, only base can say what is right for the new inputs.

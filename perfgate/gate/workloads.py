@@ -3,8 +3,11 @@
 The owner's buffers, inputs and reference apply, and the guest is fitted to them.
 """
 
+import posixpath
+
 import msgspec
 
+from perfgate.build import python
 from perfgate.errors import UnmeasurableError
 from perfgate.gate.building import Entrant
 from perfgate.results import Side, Values
@@ -18,7 +21,9 @@ def alone(side: Side, entrant: Entrant, values: Values) -> Workload:
     buffers = _plans(entrant, values)
     call = plan_call(spec, signature, values, {name: name for name in buffers})
     tolerances = (entrant.version.tolerance,)
-    return Workload(values, tuple(buffers.values()), spec.memory, {side: call}, reference_of(entrant), tolerances)
+    return with_reference(
+        Workload(values, tuple(buffers.values()), spec.memory, {side: call}, None, tolerances), entrant
+    )
 
 
 def joined(workload: Workload, side: Side, guest: Entrant, values: Values, names: dict[str, str]) -> Workload:
@@ -95,9 +100,15 @@ def nbytes(entrant: Entrant, values: Values) -> int:
     return sum(plan.nbytes for plan in _plans(entrant, values).values())
 
 
-def reference_of(entrant: Entrant) -> str | None:
-    spec = entrant.spec
-    return spec.reference and str(entrant.version.tree.checkout() / spec.path(spec.reference))
+def with_reference(workload: Workload, entrant: Entrant) -> Workload:
+    spec, tree = entrant.spec, entrant.version.tree
+    if spec.reference is None:
+        return msgspec.structs.replace(workload, reference=None)
+    root, file = tree.checkout(), spec.path(spec.reference)
+    home = python.home(tree, spec, root, file, posixpath.dirname(file))
+    return msgspec.structs.replace(
+        workload, reference=str(root / file), reference_home=home, reference_arrays=spec.reference_arrays
+    )
 
 
 def _plans(entrant: Entrant, values: Values) -> dict[str, BufferPlan]:

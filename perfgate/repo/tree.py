@@ -36,7 +36,7 @@ class Tree:
     """By path; the top repository is ""."""
     missing: dict[str, str] = field(default_factory=dict)
     """Submodules whose pinned commit this clone lacks, with that commit."""
-    _root: Path | None = None
+    _roots: dict[str, Path] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -88,15 +88,21 @@ class Tree:
     def is_folder(self, path: str) -> bool:
         return self.resolve(path) in self._folders
 
-    def checkout(self) -> Path:
-        """Writes the tree to scratch space, the first time it is asked."""
+    def checkout(self, purpose: str = "") -> Path:
+        """Writes the tree to scratch space, once for each purpose."""
         with self._lock:
-            if self._root is None:
+            if purpose not in self._roots:
                 root = self.scratch.folder("tree") / "src"
                 for path, part in self.parts.items():
                     part.store.check_out(part.tree, root / path)
-                self._root = root
-            return self._root
+                self._roots[purpose] = root
+            return self._roots[purpose]
+
+    @property
+    def work_tree(self) -> str | None:
+        """The user's own checkout of the repository."""
+        folder = self.parts[""].store.work_tree if self.parts else None
+        return str(folder) if folder else None
 
     @functools.cached_property
     def _folders(self) -> dict[str, list[str]]:

@@ -57,5 +57,5 @@ def clipped(text: str, most: int) -> str:
 
 
 def _label(row: Row) -> str:
-    label = f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip()
+    label = f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip().removesuffix("/given")
     return f"{label} on {machine}" if (machine := machine_of(row)) else label

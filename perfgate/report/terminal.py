@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from perfgate.report import notes
+from perfgate.report import bench, notes
 from perfgate.report.table import Table, Tone, plain, subject, tone_of
 from perfgate.results import Note, Result, Row
 
@@ -22,9 +22,12 @@ def render(result: Result, colour: bool = False, width: int | None = None) -> st
     groups = notes.grouped(result, result.rows)
     if result.notes:
         groups.append(("Notes", list(result.notes)))
+    if result.targets:
+        body = list(bench.blocks(result, lambda text: paint(text, f"{_BOLD};{_COLOURS['good']}")))
+    else:
+        body = [[subject(result)], _table(result.rows, paint, width)]
     blocks = [
-        [subject(result)],
-        _table(result.rows, paint, width),
+        *body,
         [line for label, group in groups for line in _group(label, group, paint, width)],
         [paint(plain(result.summary), f"{_BOLD};{_COLOURS[tone_of(result)]}")],
     ]

@@ -31,16 +31,19 @@ class Declaration:
     is_global: bool
     is_template: bool
     line: int = field(compare=False)
+    returns: str = field(default="", compare=False)
+    is_static: bool = field(default=False, compare=False)
+    body: str = field(default="", compare=False, repr=False)
 
 
-def definitions(source: bytes) -> list[Declaration]:
+def definitions(source: bytes, prototypes: bool = False) -> list[Declaration]:
     """Every function defined outside a class. Branches of an #if can define the same one twice."""
     text = _without_launch_hints(decode(source))
     found: dict[tuple[int, Declaration], None] = {}
     # All branches at once find the most. One at a time copes with branches that split a signature or a brace.
     for reading in dict.fromkeys(conditionals.assuming(text, unknown) for unknown in (True, False, None)):
         root = tree_sitter.Parser(_language()).parse(reading.encode()).root_node
-        found |= {(each.line, each): None for each in _walk(root)}
+        found |= {(each.line, each): None for each in _walk(root, prototypes)}
     return [each for _, each in found]
 
 
@@ -67,11 +70,12 @@ def _without_launch_hints(text: str) -> str:
     return text
 
 
-def _walk(root: Node) -> Iterator[Declaration]:
+def _walk(root: Node, prototypes: bool) -> Iterator[Declaration]:
     pending = [(root, "")]
     while pending:
         node, scope = pending.pop()
-        if node.type == "function_definition" and (declaration := _declaration(node, scope)):
+        wanted = node.type == "function_definition" or (prototypes and node.type == "declaration")
+        if wanted and (declaration := _declaration(node, scope)):
             yield declaration
         elif node.type not in ("field_declaration_list", "declaration"):
             if node.type == "namespace_definition" and (name := node.child_by_field_name("name")):
@@ -102,7 +106,18 @@ def _declaration(definition: Node, scope: str) -> Declaration | None:
         is_global=any("__global__" in _text(part) for part in definition.children if part.end_byte <= name.start_byte),
         is_template=definition.parent is not None and definition.parent.type == "template_declaration",
         line=name.start_point.row + 1,
+        returns=_return_type(definition, name),
+        body=_text(body) if (body := definition.child_by_field_name("body")) else "",
+        is_static=any(_text(part) in ("static", "__device__") for part in definition.children),
     )
+
+
+def _return_type(definition: Node, name: Node) -> str:
+    """Without what is most likely a macro that exports it."""
+    before = (definition.text or b"")[: name.start_byte - definition.start_byte].decode()
+    noise = r'//.*|(?s:/\*.*?\*/)|\b(extern|inline|__host__)\b|"C"|__attribute__\s*\(\(.*\)\)'
+    words = re.sub(noise, " ", before).split()
+    return " ".join([word for word in words if not word.isupper()] or words)
 
 
 def _parameter(tokens: list[str], index: int) -> tuple[str, str]:

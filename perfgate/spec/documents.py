@@ -110,7 +110,7 @@ class Table:
     def allow(self, keys: Collection[str]) -> None:
         for key in self.data:
             if key not in keys:
-                raise self.error(key, f"unknown key; {suggest(key, keys) or 'use one of ' + ', '.join(keys)}")
+                raise self.error(key, f"unknown key; {suggest(key, keys) or 'use ' + ', '.join(keys)}")
 
     def table(self, key: str) -> "Table":
         return Table(self._typed(key, dict, "a table") or {}, self.file, f"{self.prefix}{shown(key)}.")

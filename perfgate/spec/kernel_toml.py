@@ -8,18 +8,18 @@ from typing import cast, get_args
 
 from perfgate.errors import UsageError
 from perfgate.results import Values
-from perfgate.spec import expressions
+from perfgate.spec import entry_kinds, expressions
 from perfgate.spec.documents import Table, shown, suggest
-from perfgate.spec.model import DTYPE_SIZES, Buffer, Case, Init, Kind, Launch, Role, Spec
+from perfgate.spec.model import DTYPE_SIZES, Arrays, Buffer, Case, Init, Launch, Role, Spec
 
 MAX_CASES = 200
 MAX_BUFFERS = 64
 MAX_DIMENSIONS = 8
 ARCH = re.compile(r"sm_\d{2,3}[af]?")
-SOURCE_SUFFIXES = (".cu", ".c", ".cpp", ".cc", ".cxx")
 
 _KEYS = (
     *("source", "entry", "flags", "include", "reference", "memory", "flops", "bytes"),
+    *("arrays", "reference_arrays", "build", "library", "build_timeout"),
     *("rtol", "atol", "threshold", "requires", "archs", "launch", "buffers", "cases", "checks"),
 )
 _INITS = {
@@ -33,8 +33,14 @@ _DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64", "i
 _ENTRY = re.compile(r"[A-Za-z_]\w*(::[A-Za-z_]\w*)*(<[\w\s,:<>*+-]*>)?")
 
 
-def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Callable[[str], bool]) -> Spec:
-    """`neighbours` are the names of the folder's files; `exists` takes a path from the repository's root."""
+def load_spec(
+    data: bytes,
+    folder: str,
+    neighbours: Collection[str],
+    exists: Callable[[str], bool],
+    read: Callable[[str], bytes | None] = lambda _: None,
+) -> Spec:
+    """`neighbours` are the names of the folder's files; `exists` and `read` take a path from the repository's root."""
     table = Table.parse(data, posixpath.join(folder, "kernel.toml"))
     table.allow(_KEYS)
     _refuse_strays(table)
@@ -46,12 +52,13 @@ def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Cal
             raise table.error(key, f"there is no file {name!r:.200}; {advice}")
         return name
 
-    sources = tuple(existing("source", name) for name in table.texts("source") or _only_source(table, neighbours))
-    reference = table.text("reference") or _only_reference(table, neighbours)
-    kind = _kind(table, sources)
-    on_host = table.text("memory", ("device", "host")) == "host" or kind == "cpu"
-    if kind == "global" and on_host:
-        raise table.error("memory", "a __global__ kernel takes device pointers; remove this key")
+    named = table.texts("source") or entry_kinds.only_source(table, neighbours)
+    sources = tuple(existing("source", name) for name in named)
+    unwanted = table.data.get("reference") is False
+    reference = None if unwanted else table.text("reference") or _only_reference(table, neighbours)
+    kind = entry_kinds.kind(table, sources)
+    arrays = entry_kinds.arrays(table, kind, lambda: read(posixpath.join(folder, sources[0])))
+    on_gpu, memory = entry_kinds.place(table, kind, sources, arrays)
     spec = Spec(
         folder=folder,
         kind=kind,
@@ -60,7 +67,7 @@ def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Cal
         flags=_flags(table),
         include=tuple(_relative(table, "include", name) for name in table.texts("include")),
         reference=existing("reference", reference) if reference else None,
-        memory="host" if on_host else "device",
+        memory=memory,
         launch=_launch(table.table("launch")) if kind == "global" else None,
         buffers=_buffers(table),
         cases=_cases(table),
@@ -69,6 +76,11 @@ def load_spec(data: bytes, folder: str, neighbours: Collection[str], exists: Cal
         threshold=table.fraction("threshold"),
         requires=_optional(table, "requires"),
         archs=_archs(table),
+        on_gpu=on_gpu,
+        arrays=arrays,
+        reference_arrays=cast("Arrays | None", table.text("reference_arrays", get_args(Arrays))),
+        build=entry_kinds.build(table, kind, neighbours),
+        bytes=_optional(table, "bytes"),
     )
     _try_cases(spec, [each for key in ("flops", "bytes") if (each := _optional(table, key))])
     return spec
@@ -90,31 +102,11 @@ def _relative(table: Table, key: str, name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
-def _only_source(table: Table, neighbours: Collection[str]) -> list[str]:
-    found = sorted(name for name in neighbours if name.endswith(SOURCE_SUFFIXES))
-    if len(found) != 1:
-        held = f"several sources ({', '.join(found)})" if found else "no .cu, .c or .cpp file"
-        raise table.error("source", f'the folder holds {held}; name the kernel\'s with source = "..."')
-    return found
-
-
 def _only_reference(table: Table, neighbours: Collection[str]) -> str | None:
     found = sorted(name for name in neighbours if name.endswith("_ref.py"))
     if len(found) > 1:
         raise table.error("reference", f'the folder holds {", ".join(found)}; choose with reference = "..."')
     return found[0] if found else None
-
-
-def _kind(table: Table, sources: tuple[str, ...]) -> Kind:
-    for name in sources:
-        if not name.endswith(SOURCE_SUFFIXES):
-            raise table.error("source", f"cannot build {name!r}; list only {', '.join(SOURCE_SUFFIXES)} files")
-    cuda = any(name.endswith(".cu") for name in sources)
-    if "launch" not in table.data:
-        return "launcher" if cuda else "cpu"
-    if not cuda or len(sources) > 1:
-        raise table.error("launch", "launching a __global__ kernel needs exactly one .cu source; #include the others")
-    return "global"
 
 
 def _entry(table: Table) -> str:

@@ -7,7 +7,10 @@ from typing import Literal
 from perfgate.results import Values
 from perfgate.spec.expressions import Expression
 
-Kind = Literal["cpu", "launcher", "global"]
+Kind = Literal["cpu", "launcher", "global", "python", "library"]
+GUEST_KINDS = ("python", "library")
+"""Two versions of these cannot share a process: modules, dependent libraries and their statics would collide."""
+Arrays = Literal["numpy", "cupy", "torch"]
 Role = Literal["in", "out", "inout", "scratch"]
 
 DTYPE_SIZES = {
@@ -42,6 +45,18 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Build:
+    """The project's own."""
+
+    command: str
+    at_root: bool
+    """Otherwise it runs in the kernel's folder."""
+    library: str | None
+    """From where the command runs."""
+    timeout: float
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     values: Values
@@ -68,14 +83,19 @@ class Spec:
     threshold: float | None
     requires: Expression | None
     archs: tuple[str, ...]
+    on_gpu: bool
+    arrays: Arrays | None
+    reference_arrays: Arrays | None
+    build: Build | None
+    bytes: Expression | None = field(compare=False)
 
     @property
     def file(self) -> str:
         return self.path("kernel.toml")
 
     @property
-    def on_gpu(self) -> bool:
-        return self.kind != "cpu"
+    def in_guest(self) -> bool:
+        return self.kind in GUEST_KINDS
 
     def path(self, relative: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, relative))

@@ -11,17 +11,18 @@ from perfgate.spec.model import DTYPE_SIZES, Case, Role, Spec
 
 class Parameter(msgspec.Struct, frozen=True):
     name: str
-    form: Literal["pointer", "scalar", "stream", "unsupported"]
+    form: Literal["pointer", "scalar", "optional", "stream", "unsupported"]
     dtype: str | None
     """None for a pointer to void, a vector type or a struct."""
     const: bool
     written: str
+    returned: bool = False
+    """A Python entry returns this array, and is not given it."""
 
 
 class Signature(msgspec.Struct, frozen=True):
     parameters: tuple[Parameter, ...]
-    returns: Literal["status", "bool", "value"]
-    """A void entry counts as returning status 0."""
+    returns: Literal["void", "status", "bool", "value"]
 
     def of_form(self, form: str) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.form == form]

@@ -8,7 +8,7 @@ import msgspec
 
 from perfgate.errors import UsageError
 from perfgate.results import Side, Values
-from perfgate.spec.model import DTYPE_SIZES, Role, Spec
+from perfgate.spec.model import DTYPE_SIZES, Arrays, Role, Spec
 from perfgate.spec.signature import Parameter, Signature, element_types
 
 Surround = Literal["nan", "high", "low"]
@@ -43,6 +43,11 @@ class Argument(msgspec.Struct, frozen=True):
     buffer: str | None = None
     dtype: str = "uint64"
     value: bool | int | float = 0
+    name: str = ""
+    """For a Python entry, as are the rest."""
+    array: tuple[str, tuple[int, ...]] | None = None
+    """The type and shape in which this side sees the buffer."""
+    returned: bool = False
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -50,6 +55,17 @@ class Call(msgspec.Struct, frozen=True):
     grid: tuple[int, ...] = ()
     block: tuple[int, ...] = ()
     shared: int = 0
+
+
+class Home(msgspec.Struct, frozen=True):
+    """Where one side's code finds the rest of its commit. Every path is absolute."""
+
+    root: str
+    folder: str
+    search: tuple[str, ...]
+    """The folders that its imports look in first."""
+    work_tree: str | None
+    """The user's own checkout, from which nothing may be loaded."""
 
 
 class Workload(msgspec.Struct, frozen=True):
@@ -63,6 +79,8 @@ class Workload(msgspec.Struct, frozen=True):
     """Each side's rtol and atol. The strictest applies."""
     surround: Surround = "nan"
     """What lies either side of each input."""
+    reference_home: Home | None = None
+    reference_arrays: Arrays | None = None
 
     @property
     def nbytes(self) -> int:
@@ -91,6 +109,8 @@ def _plan(spec: Spec, name: str, dtype: str, role: Role, values: Values) -> Buff
 
 def plan_call(spec: Spec, signature: Signature, values: Values, buffers: Mapping[str, str]) -> Call:
     """`buffers` maps this side's pointer names to the workload's buffer names."""
+    if spec.kind == "python":
+        return _python_call(spec, signature, values, buffers)
     arguments = []
     for parameter in signature.parameters:
         if parameter.form == "pointer":
@@ -103,6 +123,20 @@ def plan_call(spec: Spec, signature: Signature, values: Values, buffers: Mapping
     if max(*grid, *block, shared := spec.launch.shared.count(values, least=0)) >= 2**31:
         raise UsageError(f"{spec.file}: launch: grid {grid}, block {block} or shared {shared} is too large; reduce it")
     return Call(tuple(arguments), grid, block, shared)
+
+
+def _python_call(spec: Spec, signature: Signature, values: Values, buffers: Mapping[str, str]) -> Call:
+    plans = plan_buffers(spec, signature, values)
+    arguments = []
+    for parameter in signature.parameters:
+        if plan := plans.get(name := parameter.name):
+            array = (plan.dtype, plan.shape)
+            arguments.append(Argument(buffers[name], name=name, array=array, returned=parameter.returned))
+        elif name in values:
+            arguments.append(Argument(value=float(values[name]) if parameter.dtype else values[name], name=name))
+        elif parameter.form == "scalar":
+            raise UsageError(f"{spec.file}: no value for argument {name!r}; add it to the case")
+    return Call(tuple(arguments))
 
 
 def _scalar(spec: Spec, parameter: Parameter, values: Values) -> Argument:

@@ -1,5 +1,6 @@
 """The decision rule: a minimum effect, an interval that clears it, and a Mann-Whitney test that agrees."""
 
+import itertools
 import math
 from numbers import Real
 
@@ -19,6 +20,15 @@ SINGLE_LOOK_ALPHA = 0.01
 def alpha_for(look: int, rows: int) -> float:
     """The error rate allowed at one look (counted from 1). Summed over every look at every row it stays below ALPHA."""
     return ALPHA / (rows * look * (look + 1))
+
+
+def least_samples(alpha: float) -> int:
+    """How many a side it takes before even the clearest change is significant."""
+    return next(
+        n
+        for n in itertools.count(1)
+        if judge(range(1, n + 1), range(9 * n, 10 * n), 0.01, alpha=alpha).verdict == "slower"
+    )
 
 
 def judge(

@@ -14,6 +14,7 @@ from perfgate.worker.memory import Block, Memory
 from perfgate.worker.protocol import FaultError, fault
 
 GUARD = 16 * 1024
+_PAGE = 4096
 # Reading past an input yields a NaN (though not the poison) or a huge value of any type, which spoils the result. Past
 # an output lies an ordinary negative number, so that writing such a value there, or updating it in place, shows.
 _INPUT_GUARDS: dict[Surround, int] = {"nan": 0xFFFE, "high": 0x7B7B, "low": 0xFBFB}
@@ -39,7 +40,9 @@ class Buffer:
 
 
 class Buffers:
-    def __init__(self, workload: Workload, memory: Memory) -> None:
+    def __init__(self, workload: Workload, memory: Memory, shared: Block | None = None) -> None:
+        """What the kernel gets is laid out in `shared`, if that is given."""
+        self._shared = shared
         self.memory, self._input_guard = memory, _INPUT_GUARDS[workload.surround]
         words = (self._input_guard, _OUTPUT_GUARD, _BLANK)
         bands = memory.allocate(len(words) * GUARD)
@@ -109,7 +112,10 @@ class Buffers:
     def _allocate(self, plan: BufferPlan, index: int) -> Buffer:
         # Staggered starts keep the buffers from competing for the same cache sets, and stay 256-byte aligned.
         offset = index % 4 * 768
-        whole = self.memory.allocate(offset + plan.nbytes + 2 * GUARD)
+        if self._shared is None:
+            whole = self.memory.allocate(offset + plan.nbytes + 2 * GUARD)
+        else:
+            whole, self._shared = self._shared, self._shared.part(_room(plan), self._shared.size - _room(plan))
         pristine = self._pristine[self._input_guard if plan.role == "in" else _OUTPUT_GUARD]
         before, after = (Guard(whole.part(start, GUARD), pristine) for start in (offset, offset + GUARD + plan.nbytes))
         for guard in (before, after):
@@ -117,3 +123,12 @@ class Buffers:
         expected = self.memory.allocate(plan.nbytes) if plan.is_output else None
         live = self.memory.allocate(plan.nbytes) if self.memory.bare else whole.part(offset + GUARD, plan.nbytes)
         return Buffer(plan, by_name(plan.dtype), live, (before, after), None, expected)
+
+
+def shared_size(workload: Workload) -> int:
+    return sum(map(_room, workload.buffers))
+
+
+def _room(plan: BufferPlan) -> int:
+    """In whole pages, with one for the staggered start."""
+    return (plan.nbytes + 2 * GUARD + 2 * _PAGE - 1) // _PAGE * _PAGE

@@ -13,7 +13,8 @@ from perfgate.system.scratch import Scratch
 from perfgate.worker.protocol import Check, Fault, FaultError, Heartbeat, Reply, Request
 
 OWN_TIME_LIMIT = 600
-"""Seconds for a reference, or for one step of the worker's own."""
+"""Seconds for a reference, for loading a kernel, or for one step of the worker's own."""
+FIRST_CALL_FACTOR = 10
 _MARK = "PERFGATE_WORKER"
 
 
@@ -60,8 +61,10 @@ class Worker:
             self._child.drain()
             if self._child.process.poll() is not None and not self._connection.poll():
                 raise self._died()
-            party, seconds, _ = self._heartbeat.read()
-            limit = self._call_limit if party in ("base", "head") else max(self._timeout, OWN_TIME_LIMIT)
+            party, seconds, phase, _ = self._heartbeat.read()
+            limit = self._call_limit * (FIRST_CALL_FACTOR if phase == "first call" else 1)
+            if party not in ("base", "head") or phase == "load":
+                limit = max(self._timeout, OWN_TIME_LIMIT)
             if seconds > limit and not self._connection.poll():
                 self.stop()
                 text = f"did not return in {limit:g} s; if it is only slow, raise --timeout"
@@ -74,6 +77,9 @@ class Worker:
         if reply.fault:
             if reply.fault.fatal:
                 self.stop()
+            if reply.fault.note.code == "crash":  # Of a guest, which writes where the worker does.
+                note = msgspec.structs.replace(reply.fault.note, detail=self._last_words())
+                raise FaultError(msgspec.structs.replace(reply.fault, note=note))
             raise FaultError(reply.fault)
         return reply
 
@@ -84,11 +90,14 @@ class Worker:
             self._connection.close()
             janitor.kill_marked(_MARK, str(self._home))
 
+    def _last_words(self) -> str | None:
+        return "\n".join(line[:300] for line in self._child.take_output().strip().splitlines()[-20:]) or None
+
     def _died(self) -> FaultError:
         self.stop()
-        party, _, last_side = self._heartbeat.read()
+        party, _, _, last_side = self._heartbeat.read()
         status = self._child.process.returncode or 0
-        output = "\n".join(line[:300] for line in self._child.take_output().strip().splitlines()[-20:]) or None
+        output = self._last_words()
         ending = processes.describe_exit(status)
         if status == -signal.SIGKILL:
             text = "the worker was killed, most likely for lack of memory; use smaller cases or a larger machine"

@@ -1,6 +1,7 @@
 """The clocks. Each times a batch of calls and then hands over one list of nanoseconds per kind of time."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,7 +19,7 @@ GPU_TICK = 32
 class Stopwatch(Protocol):
     resolutions: dict[Clock, int]
 
-    def recording(self) -> AbstractContextManager[None]: ...
+    def recording(self, detailed: bool = False) -> AbstractContextManager[None]: ...
 
     def time(self, call: Callable[[], int]) -> int:
         """Makes the call, and returns its duration as the host saw it."""
@@ -27,11 +28,11 @@ class Stopwatch(Protocol):
 
 
 class Wall:
-    def __init__(self) -> None:
-        # The timer is finer, but reading it twice takes about this long.
-        self.resolutions: dict[Clock, int] = {"wall": 50}
+    def __init__(self, resolution: int = 50) -> None:
+        """The timer is finer, but reading it twice takes about this long."""
+        self.resolutions: dict[Clock, int] = {"wall": resolution}
 
-    def recording(self) -> AbstractContextManager[None]:
+    def recording(self, detailed: bool = False) -> AbstractContextManager[None]:
         return nullcontext()
 
     def time(self, call: Callable[[], int]) -> int:
@@ -127,7 +128,7 @@ class Events:
         self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
         self._times: list[int] = []
 
-    def recording(self) -> AbstractContextManager[None]:
+    def recording(self, detailed: bool = False) -> AbstractContextManager[None]:
         self._times = []
         return nullcontext()
 
@@ -143,3 +144,17 @@ class Events:
 
     def collect(self, durations: list[int]) -> dict[Clock, list[int]]:
         return {"device": self._times, "call": durations}
+
+
+def for_gpu(device: "Device") -> tuple[Stopwatch, str | None]:
+    """The best clock there is, and why if that is not CUPTI."""
+    if os.environ.get("PERFGATE_CLOCK") == "events":
+        return Events(device), "PERFGATE_CLOCK asks for them"
+    try:
+        return Cupti(device), None
+    except Exception as error:
+        return Events(device), f"CUPTI is unavailable: {first_line(error)}"
+
+
+def first_line(error: Exception) -> str:
+    return next((line.strip() for line in str(error).splitlines() if line.strip(" =")), type(error).__name__)[:200]

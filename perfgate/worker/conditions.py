@@ -20,7 +20,7 @@ class Conditions:
             self._handle = pynvml.nvmlDeviceGetHandleByUUID(driver.probe().uuid)
             self._nvml = pynvml
 
-    def notes(self) -> tuple[Note, ...]:
+    def notes(self, own_processes: int) -> tuple[Note, ...]:
         notes = []
         both = "both sides ran under it, but the times may not be typical"
         with contextlib.suppress(Exception):
@@ -28,7 +28,7 @@ class Conditions:
             if causes := [text for bits, text in _THROTTLES.items() if reasons & bits]:
                 notes.append(Note("throttled", f"the GPU was throttled by {' and '.join(causes)}; {both}"))
         with contextlib.suppress(Exception):
-            # In a container the ids are the host's, so this process is known only to be one of them.
-            if len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) > 1:
+            # In a container the ids are the host's, so ours can only be counted.
+            if len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) > own_processes:
                 notes.append(Note("shared-gpu", f"another process was using the GPU; {both}"))
         return tuple(notes)

@@ -1,35 +1,25 @@
-"""Loading and calling the kinds of entry. A bound call returns its nanoseconds, up to a device-wide sync."""
+"""Loading and calling compiled entries. A bound call returns its nanoseconds, up to a device-wide sync."""
 
 import ctypes
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from perfgate.numerics.dtypes import Array, bits
+import numpy as np
+
+from perfgate.numerics.dtypes import Array, bits, by_name
 from perfgate.spec.workload import Call
+from perfgate.worker.calls import CallError, Entry, synchronizer
+from perfgate.worker.imports import refuse_strays
 from perfgate.worker.protocol import Binary
 
 _libc = ctypes.CDLL(None)
 
 
-class CallError(Exception):
-    def __init__(self, code: str, text: str) -> None:
-        super().__init__(text)
-        self.code = code
-
-
-class Entry(Protocol):
-    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
-        """Each argument is an array of one element: a scalar, or an address."""
-
-    def swallowed_error(self) -> str | None:
-        """A CUDA error that the last call read and carried on from."""
-
-
-class LibraryEntry:
+class LibraryEntry(Entry):
     """A host function behind the shim of build/shim.py, which also reads the clock."""
 
     def __init__(self, binary: Binary) -> None:
@@ -50,7 +40,8 @@ class LibraryEntry:
         self._function.restype = ctypes.c_longlong
         self._out = (ctypes.c_longlong * 6)()
 
-    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
+    def bind(self, call: Call, buffers: Mapping[str, int]) -> Callable[[], int]:
+        arguments = _packed(call, buffers)
         out, clock, process = self._out, ctypes.cast(_libc.clock_gettime, ctypes.c_void_p), os.getpid()
         addresses = (ctypes.c_void_p * len(arguments))(*(argument.ctypes.data for argument in arguments))
 
@@ -60,10 +51,7 @@ class LibraryEntry:
                 os._exit(0)
             if out[4]:
                 raise CallError("cuda-error", f"raised {self._describe(out[4])}")
-            if self._binary.returns == "bool" and not status:
-                raise CallError("status", "returned false, which counts as failure")
-            if self._binary.returns == "status" and status:
-                raise CallError("status", f"returned status {status}; anything but 0 counts as failure")
+            _check_status(self._binary, status)
             return int((out[2] - out[0]) * 10**9 + out[3] - out[1])
 
         return run
@@ -77,7 +65,7 @@ class LibraryEntry:
         return f"{name(error).decode()}: {text(error).decode()}"
 
 
-class GlobalEntry:
+class GlobalEntry(Entry):
     """A __global__ kernel in a cubin, launched by CuPy."""
 
     def __init__(self, binary: Binary) -> None:
@@ -91,9 +79,9 @@ class GlobalEntry:
         except self._errors as error:
             raise CallError("load", f"could not be loaded: {error}") from None
 
-    def bind(self, call: Call, arguments: Sequence[Array]) -> Callable[[], int]:
+    def bind(self, call: Call, buffers: Mapping[str, int]) -> Callable[[], int]:
         # CuPy copies a NumPy scalar's bytes unchecked, so unsigned integers of the right width carry every type.
-        values = tuple(bits(argument)[0] for argument in arguments)
+        values = tuple(bits(argument)[0] for argument in _packed(call, buffers))
         try:
             if call.shared > self._kernel.max_dynamic_shared_size_bytes:
                 self._kernel.max_dynamic_shared_size_bytes = call.shared
@@ -111,8 +99,52 @@ class GlobalEntry:
 
         return run
 
-    def swallowed_error(self) -> str | None:
-        return None
+
+class ExportedEntry(Entry):
+    """A function of a library that the project built, called as it is."""
+
+    def __init__(self, binary: Binary) -> None:
+        assert binary.home is not None
+        self._binary, self._settle = binary, synchronizer(binary.on_gpu)
+        # The copy has pages of its own, and stays beside the libraries that it finds through $ORIGIN.
+        with tempfile.NamedTemporaryFile(dir=os.path.dirname(binary.path), prefix=".perfgate-") as copy:
+            shutil.copyfile(binary.path, copy.name)
+            try:
+                self._function = ctypes.CDLL(copy.name, os.RTLD_LOCAL | os.RTLD_NOW)[binary.symbol]
+            except OSError as error:
+                raise CallError("load", f"could not be loaded: {str(error).removeprefix(copy.name + ': ')}") from None
+        self._function.restype = ctypes.c_bool if binary.returns == "bool" else ctypes.c_int
+        refuse_strays(binary.home)
+
+    def bind(self, call: Call, buffers: Mapping[str, int]) -> Callable[[], int]:
+        values = [_by_value(argument) for argument in _packed(call, buffers)]
+
+        def run() -> int:
+            start = time.perf_counter_ns()
+            status = self._function(*values)
+            self._settle()
+            duration = time.perf_counter_ns() - start
+            _check_status(self._binary, status)
+            return duration
+
+        return run
 
 
-ENTRIES: dict[str, Callable[[Binary], Entry]] = {"cpu": LibraryEntry, "launcher": LibraryEntry, "global": GlobalEntry}
+def _packed(call: Call, buffers: Mapping[str, int]) -> list[Array]:
+    """Each argument as an array of one element: a scalar, or an address."""
+    return [
+        np.array([buffers[each.buffer] if each.buffer else each.value], by_name(each.dtype)) for each in call.arguments
+    ]
+
+
+def _by_value(argument: Array) -> Any:
+    """CUDA's half types are structs, and travel as integers."""
+    plain = bits(argument) if argument.dtype.name in ("float16", "bfloat16") else argument
+    return np.ctypeslib.as_ctypes_type(plain.dtype)(plain.item())
+
+
+def _check_status(binary: Binary, status: int) -> None:
+    if binary.returns == "bool" and not status:
+        raise CallError("status", "returned false, which counts as failure", fatal=False)
+    if binary.returns == "status" and status:
+        raise CallError("status", f"returned status {status}; anything but 0 counts as failure", fatal=False)

@@ -1,6 +1,7 @@
 """The GPU, through CuPy: its memory, and perfgate's own kernels."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -19,6 +20,10 @@ _THREADS = 256
 _POOLED_BYTES = 1 << 20
 _MOST_PAIRS = 2 * 3 * MAX_BUFFERS
 """Both sides may bring their own buffers, and each has contents and two guard bands to watch."""
+
+
+class _Attachment:
+    pass
 
 
 class Device:
@@ -79,6 +84,23 @@ class Device:
                 raise MemoryError from None
             raise
         return Block(memory.ptr, size, memory)
+
+    def allocate_shared(self, size: int) -> tuple[Block, bytes]:
+        block = self.allocate(max(size, 2 * _POOLED_BYTES))
+        return block, bytes(runtime.ipcGetMemHandle(block.address))
+
+    def attach(self, handle: bytes, size: int) -> Block:
+        address = runtime.ipcOpenMemHandle(handle)
+        weakref.finalize(owner := _Attachment(), runtime.ipcCloseMemHandle, address)
+        return Block(address, size, owner)
+
+    def can_share(self) -> bool:
+        """Not in exclusive mode, nor where the driver has no IPC, as under WSL."""
+        try:
+            runtime.ipcGetMemHandle(self._eviction.address)
+        except runtime.CUDARuntimeError:
+            return False
+        return not self._attributes.get("ComputeMode")
 
     def write(self, block: Block, array: Array) -> None:
         runtime.memcpy(block.address, array.ctypes.data, block.size, runtime.memcpyHostToDevice)

@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+import os
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -33,6 +35,11 @@ class Memory(Protocol):
     def synchronize(self) -> None: ...
 
     def allocate(self, size: int) -> Block: ...
+
+    def allocate_shared(self, size: int) -> tuple[Block, bytes]:
+        """Also a handle, with which another process can `attach`."""
+
+    def attach(self, handle: bytes, size: int) -> Block: ...
 
     def write(self, block: Block, array: Array) -> None: ...
 
@@ -66,6 +73,20 @@ class HostMemory:
     def allocate(self, size: int) -> Block:
         # Away from the heap, so that an overrun lands in a guard band or faults, and spares the interpreter.
         pages = np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), np.uint8)
+        return Block(pages.ctypes.data, size, pages)
+
+    def allocate_shared(self, size: int) -> tuple[Block, bytes]:
+        descriptor = os.memfd_create("buffers")  # Unlike /dev/shm, which containers keep small.
+        os.ftruncate(descriptor, size)
+        # The number alone could be that of an earlier block.
+        handle = f"/proc/{os.getpid()}/fd/{descriptor} {os.fstat(descriptor).st_ino}".encode()
+        block = self.attach(handle, size)
+        weakref.finalize(block.owner, os.close, descriptor)
+        return block, handle
+
+    def attach(self, handle: bytes, size: int) -> Block:
+        with open(handle.split()[0], "r+b") as file:
+            pages = np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
         return Block(pages.ctypes.data, size, pages)
 
     def write(self, block: Block, array: Array) -> None:

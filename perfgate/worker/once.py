@@ -1,13 +1,13 @@
 """Calls head once on each case in a file, with no guard bands, as a program for compute-sanitizer to watch."""
 
+import functools
 import os
 import sys
 from pathlib import Path
 
 import msgspec
 
-from perfgate.worker.entries import ENTRIES
-from perfgate.worker.gpu import Device
+from perfgate.worker import calls, python_entry
 from perfgate.worker.memory import HostMemory
 from perfgate.worker.protocol import FINISHED, FaultError, Heartbeat, Prepare
 from perfgate.worker.rig import Rig
@@ -16,11 +16,16 @@ from perfgate.worker.rig import Rig
 def main() -> None:
     descriptor = os.memfd_create("heartbeat")
     os.ftruncate(descriptor, Heartbeat.SIZE)
-    device = Device(bare=True)
-    for setup in msgspec.msgpack.decode(Path(sys.argv[1]).read_bytes(), type=list[Prepare]):
+    setups = msgspec.msgpack.decode(Path(sys.argv[1]).read_bytes(), type=list[Prepare])
+    python_entry.isolate_caches(setups[0].binaries["head"])
+    os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    from perfgate.worker.gpu import Device
+
+    device, load = Device(bare=True), functools.cache(calls.load)
+    for setup in setups:
         memory = device if setup.workload.memory == "device" else HostMemory()
         try:
-            Rig(setup, memory, Heartbeat(descriptor), lambda binary, _: ENTRIES[binary.kind](binary)).call("head")
+            Rig(setup, memory, Heartbeat(descriptor), lambda binary, _: load(binary)).call("head")
         except FaultError as error:
             if error.fault.fatal or error.fault.party != "head":
                 print(error, flush=True)

@@ -3,20 +3,15 @@
 import statistics
 from collections import defaultdict
 
-from perfgate.results import Side
-from perfgate.worker.clocks import Cupti
+from perfgate.worker.clocks import Cupti, Stopwatch
 from perfgate.worker.protocol import Activity, Work
-from perfgate.worker.rig import Rig
 from perfgate.worker.timeline import COPY, MEMSET, Record
 
-_CALLS = 5
 
-
-def profile(rig: Rig, cupti: Cupti, side: Side) -> Activity:
-    rig.call(side)  # What is loaded or allocated once is not part of a call.
-    with cupti.recording(detailed=True):
-        for _ in range(_CALLS):
-            rig.call(side, cupti.time)
+def summarise(cupti: Stopwatch) -> Activity | None:
+    """Of the detailed recording that has just ended."""
+    if not isinstance(cupti, Cupti):
+        return None
     calls = cupti.calls()
     grouped: list[dict[str, list[Record]]] = [defaultdict(list) for _ in calls]
     for records, by_name in zip(calls, grouped, strict=True):
@@ -28,4 +23,4 @@ def profile(rig: Rig, cupti: Cupti, side: Side) -> Activity:
         longest = max(records, key=lambda each: each.end - each.start)
         work.append(Work(name, len(records), round(time), longest.launch))
     launches = sum(each.count for each in work if each.name not in (COPY, MEMSET))
-    return Activity(tuple(work), launches, round(cupti.allocations / _CALLS))
+    return Activity(tuple(work), launches, round(cupti.allocations / len(calls)))

@@ -9,9 +9,12 @@ from typing import Literal, get_args
 import msgspec
 
 from perfgate.results import Clock, Note, Side, Verdict
-from perfgate.spec.workload import Workload
+from perfgate.spec.model import Arrays
+from perfgate.spec.workload import Home, Workload
 
 Party = Literal["perfgate", "base", "head", "reference"]
+Phase = Literal["call", "first call", "load"]
+"""A kernel that compiles itself needs more time to be loaded, and for its first call on a case."""
 FINISHED = "perfgate: every case has run"
 
 
@@ -20,6 +23,11 @@ class Binary(msgspec.Struct, frozen=True):
     kind: str
     symbol: str
     returns: str
+    on_gpu: bool = False
+    arrays: Arrays | None = None
+    home: Home | None = None
+    caches: str = ""
+    """A folder of this side's own, for whatever it compiles as it runs."""
 
 
 class Probe(msgspec.Struct, frozen=True, tag=True):
@@ -32,6 +40,8 @@ class Preload(msgspec.Struct, frozen=True, tag=True):
 
 class Open(msgspec.Struct, frozen=True, tag=True):
     gpu: bool
+    apart: bool = False
+    """Keep off the GPU, and let one guest at a time have it."""
 
 
 class Prepare(msgspec.Struct, frozen=True, tag=True):
@@ -66,6 +76,17 @@ class Profile(msgspec.Struct, frozen=True, tag=True):
     """What does each side do on the GPU?"""
 
 
+class Prime(msgspec.Struct, frozen=True, tag=True):
+    """Has the sides that compile and tune themselves do so, in fresh processes if theirs ran an earlier attempt."""
+
+    attempt: int
+
+
+class TimeReference(msgspec.Struct, frozen=True, tag=True):
+    calls: int
+    seconds: float
+
+
 class Sample(msgspec.Struct, frozen=True, tag=True):
     sides: tuple[Side, ...]
     """In the order in which they are loaded."""
@@ -75,9 +96,12 @@ class Sample(msgspec.Struct, frozen=True, tag=True):
     warm: bool
     agree: bool
     """Whether the sides' outputs must match."""
+    warmup: int | None = None
+    """How many calls warm each side, if not as many as it takes."""
 
 
-Request = Probe | Preload | Open | Prepare | Check | Sample | Profile
+Question = Check | Prime | Sample | Profile | TimeReference
+Request = Probe | Preload | Open | Prepare | Question
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -134,6 +158,10 @@ class Reply(msgspec.Struct, frozen=True):
     errors: dict[str, float] = {}
     activities: dict[Side, Activity] = {}
     notes: tuple[Note, ...] = ()
+    can_share: bool = True
+    """Whether several processes can use the same buffers."""
+    seen: tuple[str, ...] = ()
+    """The paths in their checkouts that Python entries have looked at since the last reply."""
 
 
 class FaultError(Exception):
@@ -151,16 +179,20 @@ class Heartbeat:
 
     SIZE = 16
     _PARTIES: tuple[Party, ...] = get_args(Party)
+    _PHASES: tuple[Phase, ...] = get_args(Phase)
 
     def __init__(self, descriptor: int) -> None:
         # Assigning an item is one store. struct.pack_into would clear the bytes first, and a reader could see that.
         self._words = memoryview(mmap.mmap(descriptor, self.SIZE)).cast("q")
 
-    def mark(self, party: Party) -> None:
-        # One word holds both, so that a reader never pairs a new party with an old time.
-        self._words[0] = time.monotonic_ns() & ~3 | self._PARTIES.index(party)
+    def mark(self, party: Party, phase: Phase = "call") -> None:
+        # One word holds it all, so that a reader never pairs a new party with an old time.
+        self._words[0] = time.monotonic_ns() & ~15 | self._PHASES.index(phase) << 2 | self._PARTIES.index(party)
         if party in ("base", "head"):
             self._words[1] = self._PARTIES.index(party)
+
+    def begin(self, phase: Phase) -> None:
+        self.mark(self._PARTIES[self._words[0] & 3], phase)
 
     @contextmanager
     def running(self, party: Party) -> Iterator[None]:
@@ -170,7 +202,8 @@ class Heartbeat:
         finally:
             self.mark("perfgate")
 
-    def read(self) -> tuple[Party, float, Party]:
-        """Who is running, for how many seconds, and the last side that ran."""
+    def read(self) -> tuple[Party, float, Phase, Party]:
+        """Who is running, for how many seconds and in what, and the last side that ran."""
         word, last = self._words[0], self._words[1]
-        return self._PARTIES[word & 3], (time.monotonic_ns() - word) / 1e9, self._PARTIES[last & 3]
+        seconds = (time.monotonic_ns() - word) / 1e9
+        return self._PARTIES[word & 3], seconds, self._PHASES[word >> 2 & 3], self._PARTIES[last & 3]

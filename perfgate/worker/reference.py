@@ -1,21 +1,24 @@
 """Running a kernel's reference file: `reference(...)` for the expected outputs, `inputs(rng, ...)` for the data."""
 
+import contextlib
 import functools
+import importlib
 import inspect
 import sys
+import time
 import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfgate.numerics.dtypes import Array, by_name, is_float, poison_byte, poisoned
+from perfgate.spec import python_source
 from perfgate.spec.documents import decode, suggest
-from perfgate.spec.python_source import array_library
 from perfgate.spec.workload import BufferPlan, Workload
+from perfgate.worker import calls, imports
 from perfgate.worker.protocol import FaultError, Heartbeat, fault
 
 
@@ -28,8 +31,8 @@ class Reference:
         self._module = self._siblings["perfgate_reference"] = types.ModuleType("perfgate_reference")
         self._module.__file__ = workload.reference
         with self._running():
-            code, self._library = _compiled(self._path)
-            exec(code, vars(self._module))
+            exec(_compiled(self._path), vars(self._module))
+        self._library = workload.reference_arrays or python_source.array_library(self._path.read_bytes())
         if not callable(getattr(self._module, "reference", None)):
             raise _refusal("defines no reference(); write: def reference(*, A, B, N, **_)")
         self._on_gpu = on_gpu
@@ -39,18 +42,17 @@ class Reference:
         if not callable(function):
             return {}
         with self._running():
-            given = _call(function, self._workload.values, rng)
+            given = function(rng, **_taken(function, self._workload.values))
             if not isinstance(given, Mapping | None):
                 raise _refusal('inputs() must return arrays by name, such as {"x": array}')
             return {name: self._fit(name, value, "inputs()") for name, value in (given or {}).items()}
 
     def expected(self, initial: Mapping[str, Array]) -> dict[str, Array]:
         """May overwrite the arrays that it is given."""
-        arrays = {name: initial[name] if name in initial else _poison(plan) for name, plan in self._plans.items()}
         outputs = [name for name, plan in self._plans.items() if plan.is_output]
         with self._running(), np.errstate(all="ignore"):
-            given = {name: self._convert(array.reshape(self._plans[name].shape)) for name, array in arrays.items()}
-            returned = _call(self._module.reference, {**self._workload.values, **given})
+            given = self._given(initial)
+            returned = self._module.reference(**_taken(self._module.reference, {**self._workload.values, **given}))
             results = {name: given[name] for name in outputs} | self._by_name(returned, outputs, given)
             expected = {name: self._fit(name, value, "reference()") for name, value in results.items()}
         for name in outputs:
@@ -60,6 +62,30 @@ class Reference:
                     'it init = "zeros"; if it is no output, role = "in" or "scratch"'
                 )
         return expected
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._library == "cupy" or (
+            self._library == "torch" and self._on_gpu and importlib.import_module("torch").cuda.is_available()
+        )
+
+    def timed(self, initial: Mapping[str, Array], through: Callable[[Callable[[], int]], int]) -> int:
+        """One call, without the conversions around it. It may overwrite the arrays."""
+        settle = calls.synchronizer(self.on_gpu)
+        with self._running(), np.errstate(all="ignore"):
+            named = _taken(self._module.reference, {**self._workload.values, **self._given(initial)})
+
+            def run() -> int:
+                start = time.perf_counter_ns()
+                self._module.reference(**named)
+                settle()
+                return time.perf_counter_ns() - start
+
+            return through(run)
+
+    def _given(self, initial: Mapping[str, Array]) -> dict[str, Any]:
+        arrays = {name: initial[name] if name in initial else _poison(plan) for name, plan in self._plans.items()}
+        return {name: self._convert(array.reshape(self._plans[name].shape)) for name, array in arrays.items()}
 
     def _by_name(self, returned: Any, outputs: list[str], given: dict[str, Any]) -> dict[str, Any]:
         if returned is None or any(returned is given[name] for name in outputs):
@@ -85,7 +111,7 @@ class Reference:
             # NumPy's bfloat16 is not PyTorch's, so the bits travel as integers.
             narrow = array.dtype.name == "bfloat16"
             tensor = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16) if narrow else torch.from_numpy(array)
-            return tensor.cuda() if self._on_gpu and torch.cuda.is_available() else tensor
+            return tensor.cuda() if self.on_gpu else tensor
         return array
 
     def _fit(self, name: str, value: Any, source: str) -> Array:
@@ -107,15 +133,15 @@ class Reference:
             raise _refusal(f"{source} gives {name} values that {plan.dtype} cannot hold; convert them with astype()")
         return fitted.reshape(-1)
 
-    @contextmanager
+    @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
-        """Lets the file import its neighbours, without another kernel's or commit's of the same name getting in."""
-        folder = str(self._path.parent)
+        """Lets the file import its commit's modules, and no other kernel's or commit's of the same name."""
+        home = self._workload.reference_home
+        assert home is not None
         before = set(sys.modules)
-        sys.path.insert(0, folder)
         sys.modules.update(self._siblings)
         try:
-            with self._heartbeat.running("reference"):
+            with self._heartbeat.running("reference"), imports.own(home):
                 yield
         except (FaultError, MemoryError):
             raise
@@ -127,28 +153,34 @@ class Reference:
             place = f"line {frames[-1].lineno}: " if frames else ""
             raise _refusal(f"{place}{type(error).__name__}: {error}; correct the reference") from None
         finally:
-            sys.path.remove(folder)
             for name in set(sys.modules) - before:
-                if name in self._siblings or str(getattr(sys.modules[name], "__file__", "")).startswith(f"{folder}/"):
+                if name in self._siblings or _belongs(sys.modules[name], home.root):
                     self._siblings[name] = sys.modules.pop(name)
 
 
 @functools.cache
-def _compiled(path: Path) -> tuple[types.CodeType, str | None]:
-    """The file's code, and the array library that it imports."""
-    text = decode(path.read_bytes())
-    return compile(text, str(path), "exec"), array_library(text)
+def _compiled(path: Path) -> types.CodeType:
+    return compile(decode(path.read_bytes()), str(path), "exec")
+
+
+def _belongs(module: types.ModuleType, root: str) -> bool:
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    if spec is None or spec.name.startswith("perfgate."):
+        return False
+    with contextlib.suppress(KeyError):  # A namespace package looks for its parent, which may be gone already.
+        return any(imports.is_within(root, place) for place in spec.submodule_search_locations or [spec.origin or ""])
+    return True
 
 
 def _refusal(text: str) -> FaultError:
     return fault("reference", "broken", "reference", " ".join(text.split()))
 
 
-def _call(function: Callable[..., Any], named: Mapping[str, Any], *positional: Any) -> Any:
+def _taken(function: Callable[..., Any], named: Mapping[str, Any]) -> Mapping[str, Any]:
     parameters = inspect.signature(function).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        named = {name: value for name, value in named.items() if name in parameters}
-    return function(*positional, **named)
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return named
+    return {name: value for name, value in named.items() if name in parameters}
 
 
 def _to_numpy(value: Any) -> Array:

@@ -9,12 +9,11 @@ import numpy as np
 from perfgate.numerics import mismatch, tolerance
 from perfgate.numerics.dtypes import Array, by_name
 from perfgate.results import Side, Verdict
-from perfgate.spec.workload import Argument
 from perfgate.worker import inputs
 from perfgate.worker.buffers import Buffer, Buffers
-from perfgate.worker.entries import CallError, Entry
-from perfgate.worker.memory import Memory
-from perfgate.worker.protocol import Binary, FaultError, Heartbeat, Prepare, fault
+from perfgate.worker.calls import CallError, Entry
+from perfgate.worker.memory import Block, HostMemory, Memory
+from perfgate.worker.protocol import Binary, Fault, FaultError, Heartbeat, Prepare, fault
 from perfgate.worker.reference import Reference
 
 FRESH_VALUES = 4096
@@ -23,14 +22,21 @@ FRESH_VALUES = 4096
 
 class Rig:
     def __init__(
-        self, request: Prepare, memory: Memory, heartbeat: Heartbeat, load: Callable[[Binary, int], Entry]
+        self,
+        request: Prepare,
+        memory: Memory,
+        heartbeat: Heartbeat,
+        load: Callable[[Binary, int], Entry],
+        shared: Block | None = None,
     ) -> None:
         self.request, self.memory, self._heartbeat, self._load = request, memory, heartbeat, load
         workload = request.workload
         self.sides = tuple(request.binaries)
-        on_gpu = any(binary.kind != "cpu" for binary in request.binaries.values())
+        # A worker that keeps a GPU's buffers on the host does so to stay off that GPU.
+        stays_off = workload.memory == "device" and isinstance(memory, HostMemory)
+        on_gpu = any(binary.on_gpu for binary in request.binaries.values()) and not stays_off
         self.reference = Reference(workload, heartbeat, on_gpu) if workload.reference else None
-        self.buffers = Buffers(workload, memory)
+        self.buffers = Buffers(workload, memory, shared)
         self.scales = dict.fromkeys((buffer.plan.name for buffer in self.buffers.outputs), 0.0) | request.scales
         """Each output's typical magnitude, which default tolerances follow."""
         self.standard: str | None = None
@@ -73,14 +79,13 @@ class Rig:
         try:
             with self._heartbeat.running(side):
                 if (side, self.copy) not in self._calls:
-                    call = self.request.workload.calls[side]
-                    self._calls[side, self.copy] = self._entry(side).bind(
-                        call, [self._pack(each) for each in call.arguments]
-                    )
+                    addresses = {name: buffer.live.address for name, buffer in self.buffers.all.items()}
+                    self._calls[side, self.copy] = self.entry(side).bind(self.request.workload.calls[side], addresses)
                 duration = (through or self._settled)(self._calls[side, self.copy])
+                self.entry(side).finish()
         except CallError as error:
-            verdict: Verdict = "unmeasured" if "cudaErrorInsufficientDriver" in str(error) else "broken"
-            raise fault(side, verdict, error.code, str(error), fatal=error.code != "status") from None
+            verdict: Verdict = "unmeasured" if "cudaErrorInsufficientDriver" in str(error) else error.verdict
+            raise FaultError(Fault(side, verdict, error.note, error.fatal)) from None
         self.buffers.audit(side)
         return duration
 
@@ -139,7 +144,7 @@ class Rig:
 
     def blame(self, side: Side, code: str, text: str) -> FaultError:
         """A launcher that carried on after a CUDA error is broken, and the wrong output is only the symptom."""
-        if error := self._entry(side).swallowed_error():
+        if error := self.entry(side).swallowed_error():
             return fault(side, "broken", "cuda-error", f"ignored {error}")
         return fault(side, "wrong", code, text)
 
@@ -150,9 +155,5 @@ class Rig:
         self.memory.synchronize()  # Or a kernel on a stream of its own could start before the poison has landed.
         return call()
 
-    def _entry(self, side: Side) -> Entry:
+    def entry(self, side: Side) -> Entry:
         return self._load(self.request.binaries[side], self.copy)
-
-    def _pack(self, argument: Argument) -> Array:
-        value = self.buffers.all[argument.buffer].live.address if argument.buffer else argument.value
-        return np.array([value], by_name(argument.dtype))

@@ -1,14 +1,18 @@
 """Timing: the sides take turns in shuffled rounds, on the same buffers, and every timed call is verified."""
 
 import gc
+import itertools
 import statistics
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from perfgate.results import Clock, Side
 from perfgate.worker.checks import confirmed_disagreement
-from perfgate.worker.clocks import Stopwatch
+from perfgate.worker.clocks import Stopwatch, Wall
+from perfgate.worker.guests.lodge import Guest
 from perfgate.worker.protocol import Sample, Series
 from perfgate.worker.rig import Rig
 
@@ -16,6 +20,7 @@ SLACK = 4
 """Two right answers may each be a tolerance from the truth, and thousands of rounds meet rarer roundings."""
 _COPIES, _SHORT_NS = 7, 100_000
 """The page of memory that its code lands on can cost a CPU call half a microsecond, so short ones use several."""
+_CALLS_APART = 15
 _WINDOW = 4
 _MOST_WARMING = 0.1
 
@@ -35,11 +40,10 @@ def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Serie
                 durations.extend(_round(rig, stopwatch, sides, rng, request.agree))
 
             if request.warm:
-                limit = time.monotonic() + min(_MOST_WARMING, request.seconds / 10)
-                play(request.sides)
-                while time.monotonic() < limit and not _steady(durations, len(request.sides)):
+                for _ in _warming(request, durations, len(request.sides)):
                     play(request.sides)
-                if "wall" in stopwatch.resolutions and statistics.median(durations[-2 * _WINDOW :]) < _SHORT_NS:
+                in_process = isinstance(stopwatch, Wall)
+                if in_process and durations and statistics.median(durations[-2 * _WINDOW :]) < _SHORT_NS:
                     rig.copies = _COPIES
                     for _ in range(_COPIES):
                         play(request.sides)
@@ -57,6 +61,46 @@ def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Serie
         by_side = {side: [each for who, each in timed if who == side] for side in request.sides}
         series[clock] = Series(stopwatch.resolutions[clock], by_side)
     return series
+
+
+def sample_apart(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Series]:
+    """The sides cannot take turns call by call, so each sample is the median of a fresh process."""
+    rng = np.random.default_rng(request.seed)
+    medians: dict[Clock, dict[Side, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for flipped in rng.permutation(request.rounds) % 2:
+        sides, seed = request.sides[::-1] if flipped else request.sides, int(rng.integers(2**32))
+        for side in sides:
+            guest = rig.entry(side)
+            assert isinstance(guest, Guest)
+            guest.dismiss()
+            rig.draw(seed)
+            rig.call(side)
+            alone = Sample((side,), _CALLS_APART, request.seconds, seed, True, False, request.warmup)
+            for clock, series in sample(rig, stopwatch, alone).items():
+                medians[clock][side].append(round(statistics.median(series.times[side])))
+            # Both sides end on the same fresh values, so their outputs can be compared.
+            rig.draw(seed + 1)
+            if side == sides[0]:
+                rig.call(side)
+                outputs = {name: np.array(values) for name, values in rig.read_outputs().items()}
+            elif request.agree:
+                for buffer in rig.buffers.outputs:
+                    rig.memory.write(buffer.live, outputs[buffer.plan.name])
+                rig.adopt(sides[0])
+                rig.call(side)
+                _verify(rig, *sides)
+    return {clock: Series(stopwatch.resolutions[clock], dict(times)) for clock, times in medians.items()}
+
+
+def _warming(request: Sample, durations: list[int], sides: int) -> Iterator[None]:
+    """Yields once for each round that warms. `durations` grows meanwhile."""
+    if request.warmup is not None:
+        yield from itertools.repeat(None, request.warmup)
+        return
+    limit = time.monotonic() + min(_MOST_WARMING, request.seconds / 10)
+    yield
+    while time.monotonic() < limit and not _steady(durations, sides):
+        yield
 
 
 def _steady(durations: list[int], sides: int) -> bool:

@@ -41,7 +41,7 @@ def main() -> None:
             elif isinstance(request, Open):
                 from perfgate.worker import station as stations  # Late, so that a probe is answered at once.
 
-                station, reply = stations.open_station(request.gpu, heartbeat)
+                station, reply = stations.open_station(request, heartbeat)
             else:
                 assert station is not None
                 reply = station.serve(request)

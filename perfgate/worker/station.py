@@ -2,49 +2,114 @@
 
 import functools
 import os
+import time
 
-from perfgate.results import Note
+import msgspec
+
+from perfgate.results import Note, Side
+from perfgate.spec.model import GUEST_KINDS
 from perfgate.spec.workload import Workload
-from perfgate.worker import checks, clocks, driver, profiling, rounds
+from perfgate.worker import buffers, calls, checks, clocks, driver, rounds
+from perfgate.worker.calls import Entry
 from perfgate.worker.clocks import Stopwatch
 from perfgate.worker.conditions import Conditions
-from perfgate.worker.entries import ENTRIES, Entry
+from perfgate.worker.guests.lodge import Lodge
+from perfgate.worker.guests.relay import Relay
 from perfgate.worker.memory import HostMemory, Memory
-from perfgate.worker.protocol import Binary, Check, Heartbeat, Prepare, Profile, Reply, Sample, fault
+from perfgate.worker.protocol import (
+    Activity,
+    Binary,
+    Check,
+    Heartbeat,
+    Open,
+    Prepare,
+    Prime,
+    Question,
+    Reply,
+    Sample,
+    Series,
+    TimeReference,
+    fault,
+)
 from perfgate.worker.rig import Rig
+
+_PRIMING_CALLS, _PROFILED_CALLS = 3, 5
 
 
 class Station:
-    def __init__(self, heartbeat: Heartbeat, device: Memory | None, stopwatch: Stopwatch) -> None:
+    def __init__(self, heartbeat: Heartbeat, device: Memory | None, stopwatch: Stopwatch, apart: bool = False) -> None:
         self._heartbeat, self._device, self._stopwatch = heartbeat, device, stopwatch
-        self._host = HostMemory()
+        self._host, self._lodge = HostMemory(), Lodge(heartbeat, apart)
         self._entries: dict[tuple[Binary, int], Entry] = {}
         self._rig: Rig | None = None
 
-    def serve(self, request: Prepare | Check | Sample | Profile) -> Reply:
+    def serve(self, request: Prepare | Question) -> Reply:
         if isinstance(request, Prepare):
-            self._rig = None  # Frees the last case's buffers first.
-            memory = self._device if self._device and request.workload.memory == "device" else self._host
-            self._ensure_room(request.workload, memory)
-            self._rig = Rig(request, memory, self._heartbeat, self._load)
+            self._prepare(request)
             return Reply()
-        assert self._rig is not None
+        rig = self._rig
+        assert rig is not None
         if isinstance(request, Check):
-            return checks.check(self._rig, request)
-        if isinstance(request, Profile):
-            if not isinstance(cupti := self._stopwatch, clocks.Cupti):
-                return Reply()
-            return Reply(activities={side: profiling.profile(self._rig, cupti, side) for side in self._rig.sides})
-        series = rounds.sample(self._rig, self._stopwatch, request)
-        return Reply(series=series, notes=self._conditions.notes() if self._device else ())
+            return msgspec.structs.replace(checks.check(rig, request), seen=self._lodge.take_seen())
+        if isinstance(request, Sample):
+            return self._sample(rig, request)
+        if isinstance(request, TimeReference):
+            return self._time_reference(rig, request)
+        if isinstance(request, Prime):
+            self._lodge.freshen(request.attempt)
+            for side in () if self._lodge.apart else rig.sides * _PRIMING_CALLS:
+                rig.call(side)
+            return Reply()
+        return Reply(activities={side: found for side in rig.sides if (found := self._profile(rig, side))})
+
+    def _prepare(self, request: Prepare) -> None:
+        self._rig = None  # Frees the last case's buffers first.
+        workload, lodge = request.workload, self._lodge
+        lodge.expect([each for each in request.binaries.values() if lodge.apart or each.kind in GUEST_KINDS])
+        memory = self._device if self._device and workload.memory == "device" else self._host
+        self._ensure_room(workload, memory)
+        staged = workload.memory == "device" and memory is self._host
+        shared = lodge.share(memory, buffers.shared_size(workload), staged) if lodge.guests else None
+        self._rig = Rig(request, memory, self._heartbeat, self._load, shared)
+
+    def _sample(self, rig: Rig, request: Sample) -> Reply:
+        stopwatch = Relay(self._stopwatch, rig.memory) if self._lodge.guests else self._stopwatch
+        series = (rounds.sample_apart if self._lodge.apart else rounds.sample)(rig, stopwatch, request)
+        return Reply(series=series, notes=self._conditions.notes(1 + len(self._lodge.guests)) if self._device else ())
+
+    def _profile(self, rig: Rig, side: Side) -> Activity | None:
+        rig.call(side)  # What is loaded or allocated once is not part of a call.
+        relay = Relay(self._stopwatch, rig.memory)
+        with relay.recording(detailed=True):
+            for _ in range(_PROFILED_CALLS):
+                rig.call(side, relay.time)
+        return relay.activity()
+
+    def _time_reference(self, rig: Rig, request: TimeReference) -> Reply:
+        """Its times stand in the reply as base's."""
+        assert rig.reference is not None
+        stopwatch = self._stopwatch if self._device and rig.reference.on_gpu else clocks.Wall()
+        durations: list[int] = []
+        deadline = time.monotonic() + request.seconds
+        with stopwatch.recording():
+            while len(durations) <= request.calls and (not durations or time.monotonic() < deadline):
+                durations.append(rig.reference.timed(rig.buffers.initial_values(), stopwatch.time))
+        times = stopwatch.collect(durations)
+        return Reply(
+            series={
+                clock: Series(stopwatch.resolutions[clock], {"base": each[1:] or each}) for clock, each in times.items()
+            }
+        )
 
     @functools.cached_property
     def _conditions(self) -> Conditions:
         return Conditions()
 
     def _load(self, binary: Binary, copy: int) -> Entry:
+        if binary in self._lodge.guests:
+            return self._lodge.guests[binary]
         if (binary, copy) not in self._entries:
-            self._entries[binary, copy] = ENTRIES[binary.kind](binary)
+            self._entries[binary, copy] = calls.load(binary)
         return self._entries[binary, copy]
 
     def _ensure_room(self, workload: Workload, memory: Memory) -> None:
@@ -62,29 +127,23 @@ class Station:
                 raise fault("perfgate", "unmeasured", "memory", text)
 
 
-def open_station(gpu: bool, heartbeat: Heartbeat) -> tuple[Station, Reply]:
-    if not gpu:
-        return Station(heartbeat, None, clocks.Wall()), Reply()
+def open_station(request: Open, heartbeat: Heartbeat) -> tuple[Station, Reply]:
+    may_share = os.environ.get("PERFGATE_SHARING") != "0"
+    if request.apart or not request.gpu:
+        return Station(heartbeat, None, clocks.Wall(), request.apart), Reply(can_share=may_share)
     try:
         from perfgate.worker.gpu import Device
 
         device = Device()
     except ImportError as error:
         extra = "cuda12" if driver.probe().driver.startswith("CUDA 12") else "cuda13"
-        text = f"CuPy cannot be imported ({_first_line(error)}); install perfgate with its {extra} extra"
+        text = f"CuPy cannot be imported ({clocks.first_line(error)}); install perfgate with its {extra} extra"
         raise fault("perfgate", "unmeasured", "no-cupy", text, fatal=True) from None
     except Exception as error:
-        text = f"CuPy cannot use the GPU ({_first_line(error)}); run perfgate doctor"
+        text = f"CuPy cannot use the GPU ({clocks.first_line(error)}); run perfgate doctor"
         raise fault("perfgate", "unmeasured", "no-gpu", text, fatal=True) from None
-    reason = "PERFGATE_CLOCK asks for them"
-    if os.environ.get("PERFGATE_CLOCK") != "events":
-        try:
-            return Station(heartbeat, device, clocks.Cupti(device)), Reply(gpu_clock="cupti")
-        except Exception as error:
-            reason = f"CUPTI is unavailable: {_first_line(error)}"
+    stopwatch, reason = clocks.for_gpu(device)
     text = f"device time is from CUDA events, which include launch overhead and miss changes under 1 µs ({reason})"
-    return Station(heartbeat, device, clocks.Events(device)), Reply(gpu_clock="events", notes=(Note("events", text),))
-
-
-def _first_line(error: Exception) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip(" =")), type(error).__name__)[:200]
+    notes = (Note("events", text),) if reason else ()
+    reply = Reply(gpu_clock="events" if reason else "cupti", notes=notes, can_share=may_share and device.can_share())
+    return Station(heartbeat, device, stopwatch), reply

@@ -17,7 +17,7 @@ def toml(settings="", buffers='out = "1"', values=""):
 
 
 def spec_in(tree, folder=FOLDER):
-    return load_spec(tree.read(f"{folder}/kernel.toml"), folder, tree.names_in(folder), tree.may_hold)
+    return load_spec(tree.read(f"{folder}/kernel.toml"), folder, tree.names_in(folder), tree.may_hold, tree.read)
 
 
 def write(project, files, folder=FOLDER):

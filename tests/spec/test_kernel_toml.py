@@ -168,7 +168,7 @@ def test_a_bad_file_gives_one_line_with_cause_and_next_step(text, cause):
 @pytest.mark.parametrize(
     ("settings", "files", "cause"),
     [
-        ("", (), "no .cu, .c or .cpp file"),
+        ("", (), "no .cu, .c, .cpp or .py file"),
         ("", ("a.cu", "b.cu"), "several sources (a.cu, b.cu)"),
         ("", ("k.cu", "a_ref.py", "b_ref.py"), "choose with reference"),
         ('source = "k.f90"\n', ("k.f90",), "cannot build 'k.f90'"),

@@ -57,7 +57,7 @@ def test_a_differing_file_stops_everything(project):
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
-        (("init",), "--hook for the pre-push hook, --github for"),
+        (("init",), "name a FILE, or pass --hook or --github"),
         (("init", "--hook", "--action", "a/b@c"), "add --github"),
         (GITHUB, "add a kernel first"),
     ],

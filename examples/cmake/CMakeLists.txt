@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "")
+project(silu CUDA)
+add_library(silu SHARED silu.cu)

@@ -1,0 +1,5 @@
+import numpy as np
+
+
+def solve(x):
+    return x / (1 + np.exp(-x))

@@ -1,0 +1,5 @@
+import torch
+
+
+def solve(x):
+    return x * torch.sigmoid(x)

@@ -1,0 +1,153 @@
+"""An entry in a library that the project's own build makes: its signature, and its symbol there."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from perfgate.build import locate, project, resources, shim
+from perfgate.build.built import Built
+from perfgate.build.compilers import Compiler
+from perfgate.build.job import TIME_LIMIT
+from perfgate.errors import BuildError, UnmeasurableError, UsageError
+from perfgate.repo.tree import Tree
+from perfgate.spec import declarations
+from perfgate.spec.declarations import Declaration
+from perfgate.spec.documents import suggest
+from perfgate.spec.model import Spec
+from perfgate.spec.signature import Signature
+from perfgate.spec.workload import Home
+from perfgate.system import processes
+
+_USUAL_TYPES = """#include <cstddef>
+#include <cstdint>
+#include <sys/types.h>
+#define restrict
+typedef bool _Bool;
+"""
+_CUDA_TYPES = """#define __NVCC__
+struct __half { short bits; };
+struct __nv_bfloat16 { short bits; };
+typedef __half half;
+typedef __nv_bfloat16 nv_bfloat16;
+typedef struct CUstream_st *cudaStream_t;
+typedef int cudaError_t;
+"""
+
+
+def build(tree: Tree, spec: Spec, compiler: Callable[[str], Compiler]) -> Built:
+    assert spec.build is not None
+    assert spec.build.library is not None
+    made = project.build(tree, spec)
+    file, declaration = _declaration(tree, spec)
+    tools = _Tools(tree, spec, made.root, compiler)
+    library = made.root / project.folder(spec) / spec.build.library
+    if not library.is_file():
+        found = [
+            os.path.relpath(path, made.root / project.folder(spec)) for path in _libraries(made.root, "lib*.[as]*")
+        ]
+        advice = f"it made {', '.join(found[:5])}" if found else "set library to the .so or .a that it makes"
+        raise BuildError(f"`{spec.build.command}` did not make {spec.build.library}; {advice}")
+    if library.suffix == ".a":
+        library = tools.linked(library)
+    digest = hashlib.sha256()
+    for path in (library, *_libraries(made.root, "*.so*")) if tree.parts else ():
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    home = Home(str(made.root), str(made.root / spec.folder), (), tree.work_tree)
+    symbol, signature = tools.symbol(library, declaration), tools.signature(file, declaration)
+    return Built(library, digest.hexdigest() + symbol, symbol, signature, made.log, file, home, made.read)
+
+
+def _libraries(root: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in root.rglob(pattern) if path.is_file())
+
+
+def _declaration(tree: Tree, spec: Spec) -> tuple[str, Declaration]:
+    for file in map(spec.path, spec.sources):
+        found = declarations.named(declarations.definitions(tree.read(file) or b"", prototypes=True), spec.entry)
+        # A prototype may leave its parameters unnamed.
+        if found := sorted(found, key=lambda each: sum(name.startswith("arg") for name, _ in each.parameters)):
+            if found[0].is_global:
+                raise UsageError(
+                    f"{spec.file}: entry: {spec.entry}() is __global__; name the function that launches it"
+                )
+            return file, found[0]
+    raise locate.no_entry(tree, spec)
+
+
+class _Tools:
+    def __init__(self, tree: Tree, spec: Spec, root: Path, compiler: Callable[[str], Compiler]) -> None:
+        self._spec, self._root, self._compiler = spec, root, compiler
+        self._out, self._env = tree.scratch.folder("build"), tree.scratch.environment() | {"LC_ALL": "C"}
+
+    def signature(self, file: str, declaration: Declaration) -> Signature:
+        """The usual types need none of the project's headers and flags. Only others make it read the source."""
+        spec = self._spec
+        types = ", ".join(written for _, written in declaration.parameters)
+        alone = f"{_USUAL_TYPES}{_CUDA_TYPES * spec.on_gpu}{declaration.returns} pg_function({types});\n"
+        if self._compile("c++", "alone.cpp", alone + shim.table_only(declaration, "pg_function"), [])[0] != 0:
+            entry = declaration.name + "".join(spec.entry.partition("<")[1:])
+            text = (
+                f'#define restrict __restrict__\n#include "{self._root / file}"\n{shim.table_only(declaration, entry)}'
+            )
+            flags = [*(f"-I{folder}" for folder in (*spec.include, self._root, self._root / "include")), *spec.flags]
+            tool, unit, extra = ("nvcc", "unit.cu", []) if spec.on_gpu else ("c++", "unit.cpp", ["-fpermissive"])
+            status, output = self._compile(tool, unit, text, [*extra, *flags])
+            if status != 0:
+                cause = next((line for line in output.splitlines() if "error" in line), output).replace(
+                    f"{self._root}/", ""
+                )
+                raise UsageError(
+                    f"{spec.file}: cannot read the types of {spec.entry}() ({cause:.200}); "
+                    f"set the include and flags that {file} needs"
+                )
+        return shim.read_signature((self._out / "table.o").read_bytes(), declaration)
+
+    def symbol(self, library: Path, declaration: Declaration) -> str:
+        if shutil.which("nm") is None:
+            raise UnmeasurableError("nm was not found; install binutils")
+        listing = self._out / "symbols"  # A large library's would be cut short as output.
+        status, output = self._run(["/bin/sh", "-c", 'nm -D --defined-only -P "$0" > "$1"', library, listing])
+        if status != 0:
+            raise BuildError(f"{library.name} is not a shared library: {output.strip().rpartition(': ')[2]}")
+        rows = (line.split() for line in listing.read_text(errors="replace").splitlines())
+        symbols = [row[0].partition("@")[0] for row in rows if row[1:2] in (["T"], ["W"], ["i"])]
+        bare = declaration.name.rpartition("::")[2]
+        if bare in symbols:
+            return bare
+        wanted = _spelling(declaration.name + "".join(self._spec.entry.partition("<")[1:]))
+        names = {symbol: resources.readable(symbol) for symbol in symbols if bare in symbol}
+        found = [
+            symbol for symbol, name in names.items() if re.fullmatch(rf"(.* )?{re.escape(wanted)}", _spelling(name))
+        ]
+        if len(found) > 1:
+            raise UsageError(f"{self._spec.file}: entry: {wanted}() is overloaded; wrap it in a function of its own")
+        if not found:
+            advice = suggest(wanted, names.values()) or "give it default visibility, and instantiate a template"
+            raise BuildError(f"{library.name} does not export {self._spec.entry}(); {advice}")
+        return found[0]
+
+    def linked(self, archive: Path) -> Path:
+        library = self._out / f"{archive.stem}.so"
+        whole = ["-Xlinker", "--whole-archive", "-Xlinker", str(archive), "-Xlinker", "--no-whole-archive"]
+        compiler = self._compiler("nvcc" if self._spec.on_gpu else "c++").command
+        status, output = self._run([*compiler, "-shared", *whole, *self._spec.flags, "-o", library])
+        if status != 0:
+            raise BuildError(f"{archive.name} cannot be made a shared library; build it with -fPIC", output)
+        return library
+
+    def _compile(self, tool: str, name: str, text: str, flags: list[str]) -> tuple[int | None, str]:
+        (self._out / name).write_bytes(os.fsencode(text))
+        return self._run(
+            [*self._compiler(tool).command, "-w", *flags, "-c", self._out / name, "-o", self._out / "table.o"]
+        )
+
+    def _run(self, command: Sequence[str | Path]) -> tuple[int | None, str]:
+        return processes.run(list(map(str, command)), self._root / self._spec.folder, self._env, TIME_LIMIT)
+
+
+def _spelling(name: str) -> str:
+    """`scan<float, 256u>` and `scan<float,256>` are one."""
+    return re.sub(r"(?<=\d)[ul]+\b| *(?=[,>])|(?<=[,<]) *", "", name)

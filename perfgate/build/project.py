@@ -1,0 +1,89 @@
+"""Runs the project's own build command, once a side for all the kernels that share it."""
+
+import os
+import re
+import sys
+import threading
+import weakref
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfgate.build import reads
+from perfgate.build.job import machine_fault
+from perfgate.errors import BuildError, UnmeasurableError
+from perfgate.repo.tree import Tree
+from perfgate.spec.model import Build, Spec
+from perfgate.system import processes
+
+TAIL_LINES = 30
+_NO_TOOL = re.compile(
+    r"\b(make|cmake|ninja|meson|nvcc|cc|c\+\+|gcc|g\+\+|clang|clang\+\+): "
+    r"(?:(?:command )?not found|No such file or dir)"
+    r"|No CMAKE_(\w+)_COMPILER could be found|Failed to find (nvcc)"
+)
+_ERROR = re.compile(r"^.*(?:\berror\b|undefined reference).*", re.M | re.I)
+
+
+@dataclass(frozen=True)
+class Made:
+    root: Path
+    log: str
+    read: frozenset[str] | None
+
+
+class _Shop:
+    """A checkout for one command, so that another's leftovers cannot pass for its products."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.outcomes: dict[tuple[str, float], Made | BuildError | UnmeasurableError] = {}
+        self.read: frozenset[str] | None = frozenset()
+
+
+_shops: weakref.WeakKeyDictionary[Tree, defaultdict[str, _Shop]] = weakref.WeakKeyDictionary()
+_shops_lock = threading.Lock()
+
+
+def folder(spec: Spec) -> str:
+    assert spec.build is not None
+    return "" if spec.build.at_root else spec.folder
+
+
+def build(tree: Tree, spec: Spec) -> Made:
+    assert spec.build is not None
+    with _shops_lock:
+        shop = _shops.setdefault(tree, defaultdict(_Shop))[spec.build.command]
+    key = (folder(spec), spec.build.timeout)
+    with shop.lock:
+        if key not in shop.outcomes:
+            try:
+                shop.outcomes[key] = _run(tree, spec.build, folder(spec), shop)
+            except (BuildError, UnmeasurableError) as error:
+                shop.outcomes[key] = error
+        if isinstance(outcome := shop.outcomes[key], Exception):
+            raise outcome
+        return outcome
+
+
+def _run(tree: Tree, build: Build, folder: str, shop: _Shop) -> Made:
+    root = tree.checkout(build.command)
+    env = tree.scratch.environment()
+    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    watch = reads.Watch(tree, root)
+    status, log = processes.run(["/bin/sh", "-c", build.command], root / folder, env, build.timeout)
+    log = log.replace(f"{root}/", "")
+    if status == 0:
+        # An earlier run in this checkout may have done part of the reading.
+        read = watch.opened()
+        shop.read = None if read is None or shop.read is None else read | shop.read
+        return Made(root, log, shop.read)
+    tail = "\n".join(log.splitlines()[-TAIL_LINES:])
+    if status is None:
+        raise BuildError(f"`{build.command}` did not finish in {build.timeout:g} s; raise build_timeout", tail)
+    if missing := _NO_TOOL.search(log):
+        raise UnmeasurableError(f"`{build.command}` needs {missing[missing.lastindex or 0]}, which was not found")
+    if fault := machine_fault(log):
+        raise fault
+    first = f": {found[0].strip():.300}" if (found := _ERROR.search(log)) else ""
+    raise BuildError(f"`{build.command}` ended with {processes.describe_exit(status)}{first}", tail)

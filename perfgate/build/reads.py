@@ -1,0 +1,30 @@
+"""Which files of a checkout were opened, by any process and in any language. Their access times tell."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from perfgate.repo.tree import Tree
+
+
+class Watch:
+    def __init__(self, tree: Tree, root: Path) -> None:
+        self._root, self._paths = root, list(tree.files)
+        (probe := tree.scratch.folder("probe") / "file").write_bytes(b"?")
+        # Even under relatime, a read updates an access time that is older than the last change.
+        for path in (probe, *(root / name for name in self._paths)):
+            with contextlib.suppress(OSError):
+                os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
+        before = probe.stat().st_atime_ns
+        probe.read_bytes()
+        self._works = before == 0 and probe.stat().st_atime_ns != 0
+
+    def opened(self) -> frozenset[str] | None:
+        """None on a file system that keeps no access times."""
+        return frozenset(path for path in self._paths if self._was_opened(path)) if self._works else None
+
+    def _was_opened(self, path: str) -> bool:
+        try:
+            return (self._root / path).lstat().st_atime_ns != 0
+        except OSError:
+            return True

@@ -1,0 +1,223 @@
+"""What `bench` was given, as kernels: a folder with a kernel.toml, or a bare file for which one is guessed."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from perfgate.build import cache
+from perfgate.errors import UnmeasurableError, UsageError
+from perfgate.gate.catalog import Version
+from perfgate.repo.disk import DiskTree, root_of
+from perfgate.results import Target, Values
+from perfgate.spec import drafts, expressions, python_source, sketches
+from perfgate.spec.documents import Table, decode, suggest
+from perfgate.spec.drafts import Draft
+from perfgate.spec.entry_kinds import COMPILED
+from perfgate.spec.settings import load_settings
+from perfgate.spec.sketches import Sketch
+from perfgate.system import processes
+from perfgate.system.files import write_atomically
+from perfgate.system.scratch import Scratch
+from perfgate.worker.client import OWN_TIME_LIMIT
+
+MAX_SOURCE_BYTES = 1 << 22
+_TOLERANCE = {"atol": 1e-4, "rtol": 1e-3}
+_CLANG_HEADER = re.compile(r"#\s*include\s*<(__clang_cuda\w*\.h)>")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the command line says of the workload."""
+
+    values: Values = field(default_factory=dict)
+    shapes: dict[str, str] = field(default_factory=dict)
+    reference: Path | None = None
+    entry: str | None = None
+    elements: int = 0
+    tolerance: dict[str, float] = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Loaded:
+    version: Version
+    target: Target
+    is_guessed: bool
+
+
+def load(name: str, path: Path, wishes: Wishes, scratch: Scratch, first: Version | None) -> Loaded:
+    path = Path(os.path.abspath(path.parent if path.name == "kernel.toml" else path))
+    folder = (path if path.is_dir() else path.parent).resolve()
+    if path.is_dir():
+        if not (path / "kernel.toml").is_file():
+            raise UsageError(f"{name}: the folder has no kernel.toml; name a source file in it")
+        draft = Draft(Table.parse((path / "kernel.toml").read_bytes(), f"{name}/kernel.toml").data)
+        _apply(wishes, draft, folder)
+    else:
+        draft = _guessed(name, folder / path.name, wishes, scratch, first)
+    root = root_of(folder)
+    relative = "" if folder == root else os.path.relpath(folder, root)
+    tree = DiskTree(scratch, root, {posixpath.join(relative, "kernel.toml"): tomli_w.dumps(draft.document).encode()})
+    version = Version(name, relative, tree, load_settings(tree.read if path.is_dir() else lambda _: None))
+    if version.problem:
+        raise version.problem if path.is_dir() else in_other_words(version.problem, version)
+    reference = version.spec.reference and os.path.relpath(folder / version.spec.reference)
+    return Loaded(version, Target(name, version.spec.entry, reference, tuple(draft.guesses.values())), path.is_file())
+
+
+def in_other_words(error: UsageError, version: Version) -> UsageError:
+    """The user wrote no kernel.toml, and has options in place of its keys."""
+    text = (
+        str(error)
+        .replace(f"{version.file}: ", f"{version.name}: ")
+        .replace('set entry = "..." to', "pass --entry with")
+    )
+    return UsageError(text.replace(" (case 'given')", ""))
+
+
+def read_source(name: str, path: Path) -> bytes:
+    if not path.is_file():
+        near = suggest(path.name, os.listdir(path.parent)) if path.parent.is_dir() else None
+        raise UsageError(f"{name}: there is no such file; {near or 'check the path'}")
+    if not path.name.endswith((*COMPILED, ".py")):
+        raise UsageError(f"{name}: cannot run this kind of file; name a {', '.join(COMPILED)} or .py file")
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise UsageError(f"{name}: over {MAX_SOURCE_BYTES >> 20} MiB is too much to guess from; write a kernel.toml")
+    return path.read_bytes()
+
+
+def reference_beside(source: Path, sketch: Sketch) -> Path | None:
+    """Its namesake, or else the only one that asks for nothing that the entry lacks."""
+    if (own := source.with_name(f"{source.stem}_ref.py")).is_file():
+        return own
+    known = {*sketch.buffers, *sketch.integers, *sketch.others}
+    found = [each for each in sorted(source.parent.glob("*_ref.py")) if each != source and _needs(each) <= known]
+    return found[0] if len(found) == 1 else None
+
+
+def _needs(reference: Path) -> set[str]:
+    with contextlib.suppress(SyntaxError, OSError):
+        for function in python_source.functions(python_source.parse(reference.read_bytes())):
+            if function.name == "reference":
+                return {name for name, has_default in python_source.parameters(function).items() if not has_default}
+    return set()
+
+
+def reference_keys(reference: Path, sketch: Sketch) -> dict[str, Any]:
+    """kernel-benchmarker's files take tensors, even some that import nothing, and may set their own tolerance."""
+    source = read_source(os.path.relpath(reference), reference)
+    try:
+        numbers = python_source.numbers(python_source.parse(source))
+    except SyntaxError:
+        numbers = {}
+    keys: dict[str, Any] = {name: numbers[name] for name in _TOLERANCE if name in numbers}
+    if python_source.array_library(source) is None:
+        tensors = not sketch.arrays and importlib.util.find_spec("torch") is not None
+        keys["reference_arrays"] = "torch" if tensors else sketch.arrays or "numpy"
+    return keys
+
+
+def is_flat(reference: Path, sketch: Sketch) -> bool:
+    """Whether the reference is one of kernel-benchmarker's."""
+    return not sketch.arrays and python_source.array_library(reference.read_bytes()) in ("torch", None)
+
+
+def flattened(buffer: str | dict[str, str]) -> str | dict[str, str]:
+    if isinstance(buffer, dict):
+        return {**buffer, "shape": str(flattened(buffer["shape"]))}
+    sizes = (size.text for size in expressions.parse_list(buffer, "--shape"))
+    return " * ".join(size if size.isidentifier() else f"({size})" for size in sizes)
+
+
+def _clang_headers(source: bytes) -> list[str]:
+    """Editors add these includes, and nvcc has no such files."""
+    return _CLANG_HEADER.findall(decode(source))
+
+
+def _guessed(name: str, path: Path, wishes: Wishes, scratch: Scratch, first: Version | None) -> Draft:
+    source = read_source(name, path)
+    found = sketches.find(path.name, source, wishes.entry, frozenset(wishes.values))
+    if len(found) > 1:
+        raise UsageError(f"{name}: choose an entry with --entry: {', '.join(each.entry for each in found)}")
+    # Building says why there is none: a syntax error, or what the file does define.
+    sketch = found[0] if found else Sketch(wishes.entry or "solve", buffers={"out": {}})
+    if sketch.entry == "run_kernel" and re.search(r"^def setup\(", decode(source), re.M):
+        draft = _from_setup(name, path, wishes, scratch)
+    elif not sketch.buffers:
+        raise UsageError(f"{name}: {sketch.entry}() takes no arrays; name another function with --entry")
+    else:
+        draft = drafts.for_bench(sketch, wishes.values, wishes.elements)
+    document = draft.document
+    document |= {"source": path.name, "reference": False, **({} if sketch.is_narrow else _TOLERANCE)}
+    if first:
+        document |= {
+            name: value for name, value in zip(("rtol", "atol"), first.tolerance, strict=True) if value is not None
+        }
+    if headers := _clang_headers(source):
+        for header in headers:
+            if not (empty := cache.home() / "empty-headers" / header).exists():
+                write_atomically(empty, b"")
+        document["include"] = str(empty.parent)
+    if not found:
+        draft.guesses.clear()
+        return draft
+    if first:  # The first target's workload applies, and this one may call its buffers otherwise.
+        twins = dict(zip(first.spec.buffers, document["buffers"], strict=False))
+        renamed = {
+            name if name in document["buffers"] else twins.get(name): each for name, each in wishes.shapes.items()
+        }
+        wishes = replace(wishes, shapes={name: each for name, each in renamed.items() if name}, reference=None)
+    _apply(wishes, draft, path.parent)
+    if not first and (reference := wishes.reference or reference_beside(path, sketch)):
+        document |= {
+            "reference": os.path.relpath(reference.resolve(), path.parent),
+            **reference_keys(reference, sketch),
+        }
+        for key in wishes.shapes if is_flat(reference, sketch) else ():
+            document["buffers"][key] = flattened(document["buffers"][key])
+    return draft
+
+
+def _apply(wishes: Wishes, draft: Draft, folder: Path) -> None:
+    document = draft.document
+    document |= wishes.tolerance | ({"entry": wishes.entry} if wishes.entry else {})
+    if wishes.reference:
+        document["reference"] = os.path.relpath(wishes.reference.resolve(), folder)
+    root = Table(document, os.path.relpath(folder / "kernel.toml"))
+    buffers, cases = root.table("buffers").data, root.table("cases")
+    if wishes.values and cases.data:
+        last = cases.table(list(cases.data)[-1]).data
+        document["cases"] = {"given": last | wishes.values}
+    for name, shape in wishes.shapes.items():
+        if name not in buffers:
+            advice = suggest(name, buffers) or f"the buffers are {', '.join(buffers)}"
+            raise UsageError(f"--shape: there is no buffer {name!r:.60}; {advice}")
+        buffers[name] = {**(buffers[name] if isinstance(buffers[name], dict) else {}), "shape": shape}
+        if (key := f"buffers.{name}") in draft.guesses:
+            rest = draft.guesses.pop(key).rpartition("]")[2]
+            draft.guesses |= {key: f"{name}:{rest}"} if rest else {}
+
+
+def _from_setup(name: str, path: Path, wishes: Wishes, scratch: Scratch) -> Draft:
+    home = scratch.folder("setup")
+    arguments = [str(path), json.dumps({"seed": wishes.seed, **wishes.values}), "result"]
+    command = [*processes.python_command("perfgate.worker.inspection"), *arguments]
+    status, output = processes.run(command, home, scratch.environment(), OWN_TIME_LIMIT)
+    if status != 0:
+        cause = output.strip().rpartition("\n")[2][:300] or "it did not finish"
+        if re.search(r"ModuleNotFound|NVIDIA driver|InsufficientDriver|No CUDA|CUDA enabled", cause):
+            raise UnmeasurableError(f"{name}: setup() cannot run here: {cause}")
+        raise UsageError(f'{name}: setup() must return {{"inputs": {{...}}, "outputs": [...]}}, but failed: {cause}')
+    made = json.loads((home / "result").read_bytes())
+    document = {"entry": "run_kernel", "arrays": made["arrays"], "buffers": made["buffers"]}
+    document |= {"memory": "device" if made["on_gpu"] else "host", "cases": {"given": wishes.values | made["values"]}}
+    drawn = {name: keys["init"] for name, keys in made["buffers"].items() if keys["role"] == "in"}
+    return Draft(document, {name: f"{name} is drawn from {init}, like setup()'s" for name, init in drawn.items()})

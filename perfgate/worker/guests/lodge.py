@@ -1,0 +1,158 @@
+"""The worker's side of its guests: the memory that they share, and a stand-in entry for each."""
+
+import functools
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from perfgate.results import Clock
+from perfgate.spec.workload import Call
+from perfgate.system import processes
+from perfgate.worker.calls import CallError, Entry
+from perfgate.worker.guests.messages import Answer, Bind, Detach, Load, Order, Run, Share
+from perfgate.worker.guests.nursery import Nursery
+from perfgate.worker.memory import Block, HostMemory, Memory
+from perfgate.worker.protocol import Binary, Heartbeat
+
+_LEAST_SHARE = 1 << 23
+"""Enough for every derived case, and more than the driver would carve out of a larger block."""
+
+
+class Lodge:
+    def __init__(self, heartbeat: Heartbeat, apart: bool) -> None:
+        self.heartbeat, self.apart = heartbeat, apart
+        self.guests: dict[Binary, Guest] = {}
+        self.seen: set[str] = set()
+        self._shared: tuple[Share, Block] | None = None
+        self._staged = 0
+
+    @functools.cached_property
+    def nursery(self) -> Nursery:
+        return Nursery()
+
+    def expect(self, binaries: list[Binary]) -> None:
+        """Only these stay, and they start loading at once."""
+        for binary in self.guests.keys() - set(binaries):
+            self.guests.pop(binary).dismiss()
+        for binary in binaries:
+            guest = self.guests.setdefault(binary, Guest(self, binary))
+            if not self.apart:
+                guest.start()
+        if not binaries:
+            self._shared = None
+
+    def share(self, memory: Memory, size: int, staged: bool) -> Block:
+        """One block serves case after case, since a guest is slow to attach and must let go before it is freed."""
+        on_device = not isinstance(memory, HostMemory)
+        if self._shared is None or self._shared[0].size < size or self._shared[0].on_device != on_device:
+            for guest in self.guests.values():
+                guest.detach()
+            self._shared = None
+            block, handle = memory.allocate_shared(max(size, _LEAST_SHARE))
+            self._shared = Share(handle, block.size, on_device), block
+        self._staged = size if staged else 0
+        return self._shared[1]
+
+    def binding(self, call: Call, buffers: Mapping[str, int]) -> Bind:
+        assert self._shared is not None
+        share, block = self._shared
+        return Bind(share, call, {name: address - block.address for name, address in buffers.items()}, self._staged)
+
+    def freshen(self, attempt: int) -> None:
+        for guest in self.guests.values():
+            if guest.attempt not in (None, attempt):
+                guest.dismiss()
+                if not self.apart:
+                    guest.start()
+            guest.attempt = attempt
+
+    def take_seen(self) -> tuple[str, ...]:
+        seen, self.seen = tuple(self.seen), set()
+        return seen
+
+
+class Guest(Entry):
+    """Its process starts again whenever it is needed."""
+
+    def __init__(self, lodge: Lodge, binary: Binary) -> None:
+        self._lodge, self._binary = lodge, binary
+        self._process: tuple[int, Connection] | None = None
+        self._loaded = False
+        self._bound: Bind | None = None
+        self.attempt: int | None = None
+        self.resolutions: dict[Clock, int] = {}
+
+    def bind(self, call: Call, buffers: Mapping[str, int]) -> "GuestCall":
+        return GuestCall(self, self._lodge.binding(call, buffers))
+
+    def start(self) -> None:
+        if self._process is None:
+            self._process = self._lodge.nursery.start(("torch",) if self._binary.arrays == "torch" else ())
+            self._process[1].send_bytes(msgspec.msgpack.encode(Load(self._binary)))
+
+    def make_ready(self, binding: Bind) -> None:
+        """Its next call has the time that it may need to compile."""
+        heartbeat = self._lodge.heartbeat
+        if self._bound is binding:
+            return
+        heartbeat.begin("load")
+        if not self._loaded:
+            for other in self._lodge.guests.values() if self._lodge.apart else ():
+                other.dismiss()
+            self.start()
+            self.resolutions, self._loaded = self._receive().resolutions, True
+        self.ask(binding)
+        self._bound = binding
+        heartbeat.begin("first call" if self._binary.kind == "python" else "call")
+
+    def ask(self, order: Order) -> Answer:
+        assert self._process is not None
+        try:
+            self._process[1].send_bytes(msgspec.msgpack.encode(order))
+        except OSError:
+            raise self._died() from None
+        return self._receive()
+
+    def detach(self) -> None:
+        if self._bound is not None:
+            self._bound = None
+            self.ask(Detach())
+
+    def dismiss(self) -> int:
+        if self._process is None:
+            return 0
+        (number, connection), self._process, self._loaded, self._bound = self._process, None, False, None
+        status = self._lodge.nursery.end(number)
+        connection.close()
+        return status
+
+    def _receive(self) -> Answer:
+        assert self._process is not None
+        try:
+            answer = msgspec.msgpack.decode(self._process[1].recv_bytes(), type=Answer)
+        except (EOFError, OSError, msgspec.DecodeError):
+            raise self._died() from None
+        self._lodge.seen.update(answer.seen)
+        if answer.failure:
+            note, verdict, fatal = answer.failure
+            raise CallError(note.code, note.text, verdict, fatal, note)
+        return answer
+
+    def _died(self) -> CallError:
+        if (status := self.dismiss()) == -signal.SIGKILL:
+            return CallError("killed", "was killed, most likely for lack of memory; use smaller cases", "unmeasured")
+        ending = processes.describe_exit(status)
+        return CallError("crash", f"crashed with {ending}" if status < 0 else f"ended its process with {ending}")
+
+
+@dataclass(frozen=True)
+class GuestCall:
+    guest: Guest
+    binding: Bind
+
+    def __call__(self, timed: bool = False) -> int:
+        self.guest.make_ready(self.binding)
+        return self.guest.ask(Run(timed)).duration

@@ -1,0 +1,82 @@
+"""perfgate init FILE, and the page that walks through it."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from projects import ROOT
+from python_toys import script
+from toys import source
+
+
+def test_the_walkthrough_replays(project):
+    """A block that starts with a path is a file. In a console block, what follows a command must be in its output."""
+    env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    commands = 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/adopting.md").read_text(), re.S):
+        if language != "console":
+            project.write({block.split()[1]: block})
+        for step in block.split("$ ")[1:] if language == "console" else ():
+            command, *expected = step.splitlines()
+            done = subprocess.run(command, shell=True, cwd=project.path, env=env, capture_output=True, text=True)
+            assert done.returncode == ("Failed" in step), done.stdout + done.stderr
+            assert set(expected) <= set(done.stdout.splitlines()), done.stdout
+            commands += 1
+    assert commands >= 10
+    assert (project.path / ".git/hooks/pre-push").exists()
+
+
+def test_it_finds_kernels_runs_them_once_and_never_overwrites(project):
+    files = {
+        "src/a b/solution.c": source(micros=0),
+        "kernels/py/twice.py": script(micros=0),
+        "src/main.c": "int main() {}",
+    }
+    project.write(files)
+    done = project.run("init")
+    written = [project.path / "kernels" / name / "kernel.toml" for name in ("a b", "py")]
+    assert (done.returncode, done.stdout.count("Passed.")) == (0, 2), done.stdout + done.stderr
+    assert sorted(project.path.rglob("kernel.toml")) == written
+    for path in written:
+        assert list(tomllib.loads(path.read_text())["cases"]) == ["small", "medium", "large"]
+        assert re.search(r'^x = "[nN]"  # guess$', path.read_text(), re.M)
+    assert "found no kernel that lacks" in project.run("init").stderr
+    written[0].write_text("mine")
+    done = project.run("init", "src/a b/solution.c")
+    assert (done.returncode, "was left alone" in done.stdout, written[0].read_text()) == (0, True, "mine")
+
+
+def test_a_wrong_guess_fails_and_keeps_the_file(project):
+    project.write({"k.c": source("y[n] = 0;", 0)})
+    done = project.run("init", "k.c")
+    assert (done.returncode, "past the end of y" in done.stdout, "Correct the guesses" in done.stdout) == (
+        1,
+        True,
+        True,
+    )
+    assert (project.path / "kernels/k/kernel.toml").exists()
+
+
+def test_without_a_gpu_it_writes_a_kernel_for_each_launcher(project):
+    cuda = """
+        __global__ void work(const float *A, float *C) {}
+        void helper(float *p) {}
+        void add(const float *A, const float *B, float *C, int N) { work<<<1, 1>>>(A, C); }
+        int matmul(const float *A, const float *B, float *C, int M, int N, int K, float alpha) { work<<<1, 1>>>(A, C); }
+    """
+    project.write({"ops.cu": cuda})
+    assert project.run("init", "ops.cu", env={"CUDA_VISIBLE_DEVICES": ""}).returncode == 0
+    found = {path.parent.name: tomllib.loads(path.read_text()) for path in project.path.rglob("kernel.toml")}
+    assert found.keys() == {"add", "matmul"}
+    assert found["matmul"]["buffers"] == {"A": "M, K", "B": "K, N", "C": "M, N"}
+
+
+@pytest.mark.parametrize(("name", "words"), [("none.c", "no such file"), ("a.txt", "this kind"), ("a.c", "no entry")])
+def test_bad_files(project, name, words):
+    project.write({"a.txt": "", "a.c": "int main() {}"})
+    done = project.run("init", name)
+    assert (done.returncode, words in done.stderr, (project.path / "kernels").exists()) == (2, True, False)

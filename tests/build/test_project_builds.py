@@ -1,0 +1,110 @@
+"""Kernels in a library that make or CMake builds."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from toys import DOUBLING, HONEST, declaration, gate, said, source, verdicts
+
+MAKEFILE = """
+out/libk.so: src/k.c out/libwait.so
+\t$(CC) -O2 -fPIC -shared $< -o $@ -Lout -lwait -Wl,-rpath,'$$ORIGIN'
+out/libwait.so: src/wait.c
+\tmkdir -p out && echo built >> {log} && $(CC) -fPIC -shared $< -o $@ -Wl,-soname,libwait.so
+"""
+CMAKE = """
+cmake_minimum_required(VERSION 3.16)
+project(k CXX)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_library(k {kind} k.cpp)
+"""
+TEMPLATE = """
+#include <chrono>
+namespace ops {{
+typedef float real;
+template <class T, unsigned Unroll> bool twice(const T *x, T *y, real factor, long n) {{
+    static const auto wait = std::chrono::microseconds({micros});
+    auto end = std::chrono::steady_clock::now() + wait;
+    for (long i = 0; i < n; i++) y[i] = factor * x[i];
+    while (std::chrono::steady_clock::now() < end) {{}}
+    return true;
+}}
+template bool twice<float, 4>(const float *, float *, real, long);
+}}
+"""
+
+
+def declared(name="double", build="make", extra=""):
+    top = f'source = "../../src/k.h"\nbuild = "{build}"\nlibrary = "out/libk.so"\nthreshold = "20%"\n{extra}'
+    return {f"kernels/{name}/kernel.toml": declaration(top), f"kernels/{name}/k_ref.py": DOUBLING}
+
+
+@pytest.fixture
+def made(tmp_path):
+    return declared() | {
+        "Makefile": MAKEFILE.format(log=tmp_path / "log").encode(),
+        "src/k.h": "#include <missing.h>\nAPI void solve(const float *x, float *y, int n);",
+        "src/k.c": "int micros(void);" + source(micros="micros()"),
+        "src/wait.c": "int micros(void) { return 500; }",
+        "README": "",
+    }
+
+
+def test_each_side_has_its_own_dependent_libraries_and_builds_once(project, made, tmp_path):
+    result = gate(project, made | declared("other"), {"src/wait.c": "int micros(void) { return 2000; }"})
+    assert verdicts(result) == {"double:main": "slower", "other:main": "slower"}
+    assert (tmp_path / "log").read_text().split() == ["built"] * 2
+    assert not (project.path / "out").exists()
+
+
+def test_a_change_that_the_build_does_not_read_is_identical_and_then_needs_no_build(project, made, tmp_path):
+    assert verdicts(gate(project, made, {"README": "words"})) == {"double": "identical"}
+    (tmp_path / "log").unlink()
+    assert verdicts(gate(project, {}, {"README": "more words"})) == {"double": "identical"}
+    assert not (tmp_path / "log").exists()
+    wrong = "int micros(void);" + source(HONEST + "y[n] = 0;", "micros()")
+    assert set(verdicts(gate(project, {}, {"src/k.c": wrong})).values()) == {"wrong"}
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
+@pytest.mark.parametrize(("kind", "library"), [("SHARED", "libk.so"), ("STATIC", "libk.a")])
+def test_a_template_with_a_status_and_a_static_of_its_own(project, kind, library):
+    top = f'entry = "twice<float, 4>"\nbuild = "cmake -B b && cmake --build b"\nlibrary = "b/{library}"'
+    toml = declaration(top, cases="main = { n = 1000, factor = 2 }", checks="")
+    files = {"CMakeLists.txt": CMAKE.format(kind=kind), "k.cpp": TEMPLATE.format(micros=500), "kernel.toml": toml}
+    before = {f"kernels/k/{name}": text for name, text in (files | {"k_ref.py": DOUBLING}).items()}
+    assert verdicts(gate(project, before, {"kernels/k/k.cpp": TEMPLATE.format(micros=2000)})) == {"k:main": "slower"}
+
+
+@pytest.mark.parametrize(
+    ("head", "verdict", "words"),
+    [
+        ({"src/k.c": "oops"}, "broken", "`make` ended with exit status 2: src/k.c:1:1: error"),
+        ({"src/k.c": "void solver(void) {}"}, "broken", "libk.so does not export solve()"),
+        (declared(build="true"), "broken", "`true` did not make out/libk.so"),
+        (declared(build="sleep 20", extra="build_timeout = 0.2"), "broken", "did not finish in 0.2 s"),
+        (declared(build="PATH=/nowhere make"), "unmeasured", "needs make, which was not found"),
+    ],
+)
+def test_a_failing_build_says_why(project, made, head, verdict, words):
+    result = gate(project, made, head)
+    assert (verdicts(result), words in said(result)) == ({"double": verdict}, True), said(result)
+
+
+def test_only_the_tail_of_the_log_is_kept(project, made):
+    (note,) = gate(project, made, declared(build="seq 100000; false")).rows[0].notes
+    assert note.detail.split() == [str(number) for number in range(99971, 100001)]
+
+
+def test_a_failing_status_is_broken(project, made):
+    failing = {"src/k.h": "int solve(const float *x, float *y, int n);", "src/k.c": "int solve() { return 7; }"}
+    assert "returned status 7" in said(gate(project, made, failing))
+
+
+def test_a_library_from_the_working_tree_is_refused(project, made, monkeypatch):
+    project.commit(made | {".gitignore": "out"})
+    subprocess.run(["make"], cwd=project.path, check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(project.path / "out"))
+    result = gate(project, {}, {"src/wait.c": "int micros(void) { return 2000; }"})
+    assert (result.exit_code, "libwait.so from the working tree" in said(result)) == (3, True)

@@ -1,0 +1,78 @@
+"""Python entries and bench, on a GPU."""
+
+import re
+
+import pytest
+
+from cuda_toys import CUDA_SOURCE, cuda_kernel, device_function, launcher
+from python_toys import IN_PLACE, SCRIPT, python_kernel
+from toys import codes, gate, said, verdicts
+
+pytestmark = [pytest.mark.gpu, pytest.mark.nvcc]
+
+HEADER = "kernels/double/twice.cuh"
+RAW = """
+import cupy, numpy
+twice = cupy.RawKernel('extern "C" {\\n#include "twice.cuh"\\n}', "twice", ("-I.", "-lineinfo"))
+def solve(x, y, n):
+    twice(((n + 255) // 256,), (256,), (x, y, numpy.int32(n)))
+"""
+TRANSPOSE = """
+__global__ void flip(const float *input, float *output, int M, int N) {
+    int row = blockIdx.y * 16 + threadIdx.y, column = blockIdx.x * 16 + threadIdx.x;
+    if (row < M && column < N) output[column * M + row] = input[row * N + column];
+}
+extern "C" void solve(const float *input, float *output, int M, int N) {
+    flip<<<dim3((N + 15) / 16, (M + 15) / 16), dim3(16, 16)>>>(input, output, M, N);
+    cudaDeviceSynchronize();
+}
+"""
+TENSORS = """
+import torch
+def reference(*, input, output, M, N, **kwargs):
+    assert input.is_cuda and input.dim() == 1
+    output.copy_(torch.t(input.view(M, N)).reshape(-1))
+"""
+
+
+def raw(**options):
+    return python_kernel(buffers=IN_PLACE) | {SCRIPT: RAW, HEADER: device_function(**options)}
+
+
+def test_a_header_that_cupys_cache_ignores_is_measured_and_explained(project):
+    assert verdicts(gate(project, raw() | {"README": ""}, {"README": "words"})) == {"double": "identical"}
+    result = gate(project, {}, {HEADER: device_function(cycles=60_000), SCRIPT: RAW.replace("(256,)", "(512,)")})
+    assert (verdicts(result), result.rows[0].clock) == ({"double:main": "slower"}, "device"), said(result)
+    assert "block 256 → 512" in said(result)
+    assert "shared-gpu" not in codes(result)
+
+
+def test_a_launcher_rewritten_in_python_has_the_same_device_time(project):
+    result = gate(
+        project, cuda_kernel(launcher(cycles=900_000)), raw(cycles=900_000) | {CUDA_SOURCE: None}, cases=["main"]
+    )
+    assert verdicts(result) == {"double:main": "same"}, said(result)
+    assert abs(result.rows[0].change) < 0.01
+
+
+def test_an_illegal_access_is_broken_and_gets_its_line(project):
+    result = gate(project, raw(), {HEADER: device_function("y[i + (1ll << 40)] = 0;")})
+    assert (set(verdicts(result).values()), "cuda-error" in codes(result)) == ({"broken"}, True), said(result)
+    if "no-sanitizer" not in codes(result):
+        assert f"at {HEADER}:5" in said(result)
+
+
+def test_without_sharing_the_sides_alternate(project, monkeypatch):
+    monkeypatch.setenv("PERFGATE_SHARING", "0")
+    result = gate(project, raw(), {HEADER: device_function(cycles=80_000)}, cases=["main"], repeat=5)
+    assert (verdicts(result), "apart" in codes(result)) == ({"double:main": "slower"}, True), said(result)
+
+
+def test_bench_with_a_pytorch_reference(project):
+    pytest.importorskip("torch")
+    project.write({"solution.cu": TRANSPOSE, "transpose_ref.py": TENSORS})
+    done = project.run("bench", "solution.cu", "--ref=transpose_ref.py", "--M=10000", "--N=1000", "--repeat=20")
+    print(done.stdout)
+    assert (done.returncode, "ALL PASS ✓" in done.stdout, "FAIL" in done.stdout) == (0, True, False), done.stderr
+    assert "20 calls, device time" in done.stdout
+    assert 0.2 < float(re.search(r"Speedup: ([\d.]+)x", done.stdout)[1]) < 20
