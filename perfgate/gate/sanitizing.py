@@ -67,7 +67,10 @@ def _run(tool: Tool, cases: list[str], match: Match, lab: Lab, options: Options)
 
 def _note(finding: Finding, head: Entrant) -> Note:
     """Prefers a line of the repository's to one in a toolkit header that was inlined there."""
-    own = {posixpath.basename(name): head.spec.path(name) for name in reversed(head.version.evidence.files)}
+    files = [head.spec.path(name) for name in head.version.evidence.files]
+    if head.spec.in_guest:  # Its sources could be anywhere; the nearest of a name is the likeliest.
+        files += sorted(head.version.tree.files, key=lambda path: -len(posixpath.commonpath([path, head.spec.file])))
+    own = {posixpath.basename(path): path for path in reversed(files)}
     places = [(own[name], line) for file, line in finding.places if (name := posixpath.basename(file)) in own][:2]
     where = f" at {' and '.join(f'{file}:{line}' for file, line in places)}" if places else ""
     file, line = places[0] if places else (None, None)

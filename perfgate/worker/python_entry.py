@@ -30,6 +30,9 @@ def isolate_caches(binary: Binary) -> None:
     """Before CuPy is imported. These caches are keyed on a name, or on source without its headers."""
     if binary.caches:
         os.environ.update({name: os.path.join(binary.caches, name.lower()) for name in _JIT_CACHES})
+        # This side's last process may have been killed in a build, and PyTorch would wait for it forever.
+        for lock in Path(os.environ["TORCH_EXTENSIONS_DIR"]).glob("*/lock"):
+            lock.unlink()
 
 
 class PythonEntry(Entry):

@@ -65,17 +65,20 @@ class Station:
     def _prepare(self, request: Prepare) -> None:
         self._rig = None  # Frees the last case's buffers first.
         workload, lodge = request.workload, self._lodge
-        lodge.expect([each for each in request.binaries.values() if lodge.apart or each.kind in GUEST_KINDS])
+        guests = [each for each in request.binaries.values() if lodge.apart or each.kind in GUEST_KINDS]
+        places = (self._host, self._device or self._host)
+        lodge.expect(guests, lambda: min(place.free() for place in places) - 8 * workload.nbytes)
         memory = self._device if self._device and workload.memory == "device" else self._host
         self._ensure_room(workload, memory)
         staged = workload.memory == "device" and memory is self._host
-        shared = lodge.share(memory, buffers.shared_size(workload), staged) if lodge.guests else None
+        shared = lodge.share(memory, buffers.shared_size(workload), staged) if guests else None
         self._rig = Rig(request, memory, self._heartbeat, self._load, shared)
 
     def _sample(self, rig: Rig, request: Sample) -> Reply:
-        stopwatch = Relay(self._stopwatch, rig.memory) if self._lodge.guests else self._stopwatch
+        stopwatch = Relay(self._stopwatch, rig.memory) if self._lodge.current else self._stopwatch
         series = (rounds.sample_apart if self._lodge.apart else rounds.sample)(rig, stopwatch, request)
-        return Reply(series=series, notes=self._conditions.notes(1 + len(self._lodge.guests)) if self._device else ())
+        processes = 1 + sum(guest.is_running for guest in self._lodge.guests.values())
+        return Reply(series=series, notes=self._conditions.notes(processes) if self._device else ())
 
     def _profile(self, rig: Rig, side: Side) -> Activity | None:
         rig.call(side)  # What is loaded or allocated once is not part of a call.

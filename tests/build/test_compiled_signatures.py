@@ -95,7 +95,7 @@ def test_every_form_of_parameter(project, file, head, forms):
     write(project, {"kernel.toml": toml(settings, buffers, values), file: source})
     signature = build(project).signature
     assert [described(parameter) for parameter in signature.parameters] == list(forms.values())
-    assert signature.returns == "void"
+    assert signature.returns == ("void" if file == "k.cpp" or "__global__" in head else "status")
 
 
 @pytest.mark.parametrize("file", ["k.c", "k.cpp"])

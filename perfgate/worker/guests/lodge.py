@@ -1,8 +1,9 @@
 """The worker's side of its guests: the memory that they share, and a stand-in entry for each."""
 
+import contextlib
 import functools
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
@@ -19,12 +20,14 @@ from perfgate.worker.protocol import Binary, Heartbeat
 
 _LEAST_SHARE = 1 << 23
 """Enough for every derived case, and more than the driver would carve out of a larger block."""
+_MOST_WAITING, _SPARE_BYTES = 6, 8 << 30
 
 
 class Lodge:
     def __init__(self, heartbeat: Heartbeat, apart: bool) -> None:
         self.heartbeat, self.apart = heartbeat, apart
         self.guests: dict[Binary, Guest] = {}
+        self.current: list[Guest] = []
         self.seen: set[str] = set()
         self._shared: tuple[Share, Block] | None = None
         self._staged = 0
@@ -33,16 +36,14 @@ class Lodge:
     def nursery(self) -> Nursery:
         return Nursery()
 
-    def expect(self, binaries: list[Binary]) -> None:
-        """Only these stay, and they start loading at once."""
-        for binary in self.guests.keys() - set(binaries):
-            self.guests.pop(binary).dismiss()
-        for binary in binaries:
-            guest = self.guests.setdefault(binary, Guest(self, binary))
-            if not self.apart:
-                guest.start()
-        if not binaries:
-            self._shared = None
+    def expect(self, binaries: list[Binary], free_memory: Callable[[], int]) -> None:
+        """These start loading at once. Others wait for their turn to be timed, while there is room for them."""
+        self.current = [self.guests.setdefault(binary, Guest(self, binary)) for binary in binaries]
+        waiting = [guest for guest in self.guests.values() if guest.is_running and guest not in self.current]
+        while waiting and (len(waiting) > _MOST_WAITING or free_memory() < _SPARE_BYTES):
+            waiting.pop().dismiss()
+        for guest in () if self.apart else self.current:
+            guest.start()
 
     def share(self, memory: Memory, size: int, staged: bool) -> Block:
         """One block serves case after case, since a guest is slow to attach and must let go before it is freed."""
@@ -62,7 +63,7 @@ class Lodge:
         return Bind(share, call, {name: address - block.address for name, address in buffers.items()}, self._staged)
 
     def freshen(self, attempt: int) -> None:
-        for guest in self.guests.values():
+        for guest in self.current:
             if guest.attempt not in (None, attempt):
                 guest.dismiss()
                 if not self.apart:
@@ -84,6 +85,10 @@ class Guest(Entry):
         self._bound: Bind | None = None
         self.attempt: int | None = None
         self.resolutions: dict[Clock, int] = {}
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
 
     def bind(self, call: Call, buffers: Mapping[str, int]) -> "GuestCall":
         return GuestCall(self, self._lodge.binding(call, buffers))
@@ -119,7 +124,8 @@ class Guest(Entry):
     def detach(self) -> None:
         if self._bound is not None:
             self._bound = None
-            self.ask(Detach())
+            with contextlib.suppress(CallError):  # One that died while it waited starts again when it is needed.
+                self.ask(Detach())
 
     def dismiss(self) -> int:
         if self._process is None:
