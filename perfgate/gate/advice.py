@@ -44,7 +44,7 @@ def reproductions(rows: Sequence[Row], command: list[str], span: Span, options: 
             case: ",".join(f"{name}={value}" for name, value in values.items()) for case, values in sizes.items()
         }
         legend = "; ".join(f"{case} has {text}" for case, text in spelled.items() if text not in (case, ""))
-        purpose = f"to reproduce ({legend})" if legend else "to reproduce"
+        purpose = f"to reproduce {kernel}" + f" ({legend})" * bool(legend)
         yield _command("reproduce", purpose, fetch + shlex.join([*words, "-k", kernel, *cases]))
 
 
