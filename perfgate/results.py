@@ -1,5 +1,8 @@
 """The result record. Every report is drawn from it, and its fields are the JSON format."""
 
+import math
+import statistics
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -20,6 +23,8 @@ Verdict = Literal[
     "skipped",
     "identical",
 ]
+Resource = Literal["memory", "float32", "float64", "half"]
+Samples = dict[Side, list[int]]
 Values = dict[str, bool | int | float]
 
 SCHEMA = 1
@@ -52,6 +57,43 @@ class Judgement(msgspec.Struct, frozen=True):
 class Times(msgspec.Struct, frozen=True):
     median_ns: float
     samples_ns: tuple[int, ...] = ()
+    mean_ns: float | None = None
+    stdev_ns: float | None = None
+    min_ns: int | None = None
+    max_ns: int | None = None
+    bytes_per_second: float | None = None
+    flops_per_second: float | None = None
+    roof_share: float | None = None
+    """The fraction of the row's roof that the median reaches."""
+
+    @classmethod
+    def of(cls, samples: Sequence[int]) -> "Times":
+        """The samples stay in the order in which they were taken."""
+        mean = statistics.fmean(samples)
+        spread = math.sqrt(sum((each - mean) ** 2 for each in samples) / (len(samples) - 1)) if samples[1:] else None
+        return cls(float(statistics.median(samples)), tuple(samples), mean, spread, min(samples), max(samples))
+
+
+class Ceilings(msgspec.Struct, frozen=True):
+    """What one processor can do, in bytes or FLOPs a second."""
+
+    name: str
+    measured: dict[Resource, float]
+    peak: dict[Resource, float] = {}
+    """From clock rates and widths, as a datasheet has it."""
+    cache_bytes: int = 0
+
+
+class Roof(msgspec.Struct, frozen=True):
+    """Where a row lies under its processor's ceilings."""
+
+    processor: str
+    """The name of those ceilings."""
+    precision: Resource
+    intensity: float | None
+    """FLOPs a byte. None if the kernel declares no `flops`, and then only bandwidth is considered."""
+    bound: Literal["memory", "compute"]
+    exceeded: bool
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -90,6 +132,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[Note, ...] = ()
     bytes: int | None = None
     """What one call has to move."""
+    flops: float | None = None
+    roof: Roof | None = None
     reference: Times | None = None
     """`bench` times the reference too."""
 
@@ -134,3 +178,6 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """Worst first; from `bench`, fastest first within each case."""
     notes: tuple[Note, ...] = ()
     targets: tuple[Target, ...] = ()
+    ceilings: tuple[Ceilings, ...] = ()
+    diffs: dict[str, str] = {}
+    """By kernel: a unified diff of its sources."""

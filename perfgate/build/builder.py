@@ -22,7 +22,7 @@ from perfgate.spec import declarations
 from perfgate.spec.declarations import Declaration
 from perfgate.spec.model import Kind, Spec
 from perfgate.spec.signature import element_types
-from perfgate.system import host
+from perfgate.system import host, places
 from perfgate.system.scratch import Scratch
 
 
@@ -95,6 +95,7 @@ class Builder:
     def _compile(self, tree: Tree, spec: Spec, evidence: Evidence, arch: str, key: str) -> cache.Entry:
         toolchain, started = TOOLCHAINS[spec.kind], time.time_ns()
         folder, env = tree.checkout() / spec.folder, self._scratch.environment() | {"LC_ALL": "C"}
+        env = places.redirected(env, tree.work_tree, str(tree.checkout()))
         scanned = not (evidence.doubt or evidence.reaches_outside)
 
         def job_for(source: str, declaration: Declaration | None = None) -> Job:

@@ -14,6 +14,7 @@ from perfgate.repo.tree import Tree
 from perfgate.spec.documents import decode
 from perfgate.spec.model import Spec
 
+_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
 _GAP = r"(?:[ \t\f\v]|/\*(?:[^*]|\*(?!/))*\*/)*+"
 _NAME = r'(?:"([^"\n]*)"|<([^>\n]*)>)?'
 _DIRECTIVE = re.compile(rf"(?:^|\*/)[ \t\f\v]*(?:#|%:){_GAP}(?:include_next|include|import|embed)\b{_GAP}{_NAME}", re.M)
@@ -37,6 +38,8 @@ class Evidence:
 
 def gather(tree: Tree, spec: Spec) -> Evidence:
     search, doubt = _search_path(tree, spec)
+    for name in _SEARCH_VARIABLES if tree.work_tree else ():
+        doubt = f"{name} leads into the repository" if (tree.work_tree or "") in os.environ.get(name, "") else doubt
     if spec.in_guest:
         doubt = "only running it shows what it reads"
     files: dict[str, str] = {}

@@ -14,7 +14,7 @@ from perfgate.build.job import machine_fault
 from perfgate.errors import BuildError, UnmeasurableError
 from perfgate.repo.tree import Tree
 from perfgate.spec.model import Build, Spec
-from perfgate.system import processes
+from perfgate.system import places, processes
 
 TAIL_LINES = 30
 _NO_TOOL = re.compile(
@@ -22,7 +22,8 @@ _NO_TOOL = re.compile(
     r"(?:(?:command )?not found|No such file or dir)"
     r"|No CMAKE_(\w+)_COMPILER could be found|Failed to find (nvcc)"
 )
-_ERROR = re.compile(r"^.*(?:\berror\b|undefined reference).*", re.M | re.I)
+_BUILD_FILE = re.compile(r"(GNU)?[mM]akefile.*|CMakeLists\.txt|meson\.build|.*\.(mk|cmake|sh|py|ninja|cfg)")
+_ERROR = re.compile(r"^.*(?:\berror\b|undefined reference|not found$).*", re.M | re.I)
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,15 @@ def build(tree: Tree, spec: Spec) -> Made:
 
 def _run(tree: Tree, build: Build, folder: str, shop: _Shop) -> Made:
     root = tree.checkout(build.command)
-    env = tree.scratch.environment()
-    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    env = places.redirected(tree.scratch.environment(), tree.work_tree, str(root))
+    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path(env)])
     watch = reads.Watch(tree, root)
     status, log = processes.run(["/bin/sh", "-c", build.command], root / folder, env, build.timeout)
     log = log.replace(f"{root}/", "")
     if status == 0:
         # An earlier run in this checkout may have done part of the reading.
         read = watch.opened()
+        _refuse_fixed_paths(tree, read or frozenset())
         shop.read = None if read is None or shop.read is None else read | shop.read
         return Made(root, log, shop.read)
     tail = "\n".join(log.splitlines()[-TAIL_LINES:])
@@ -87,3 +89,13 @@ def _run(tree: Tree, build: Build, folder: str, shop: _Shop) -> Made:
         raise fault
     first = f": {found[0].strip():.300}" if (found := _ERROR.search(log)) else ""
     raise BuildError(f"`{build.command}` ended with {processes.describe_exit(status)}{first}", tail)
+
+
+def _refuse_fixed_paths(tree: Tree, read: frozenset[str]) -> None:
+    """Both sides would build from the same files there."""
+    for path in sorted(read) if tree.work_tree else ():
+        pattern = rb"(?<![\w./])(?:-\w)?" + re.escape(os.fsencode(tree.work_tree or "")) + rb"(?![\w.-])"
+        if _BUILD_FILE.fullmatch(path.rpartition("/")[2]) and re.search(pattern, tree.read(path) or b""):
+            raise UnmeasurableError(
+                f"{path} names the working tree, {tree.work_tree}; use a path relative to that file"
+            )

@@ -39,7 +39,7 @@ def home(tree: Tree, spec: Spec, root: Path, file: str, *first: str) -> Home:
 
 def _function(tree: Tree, spec: Spec, file: str) -> ast.FunctionDef:
     try:
-        defined = {each.name: each for each in python_source.functions(python_source.parse(tree.read(file) or b""))}
+        defined = python_source.callables(python_source.parse(tree.read(file) or b""))
     except SyntaxError as error:
         raise BuildError(f"{file}:{error.lineno or 1}: {error.msg}", error.text or "", file, error.lineno) from None
     if spec.entry not in defined:
@@ -51,6 +51,8 @@ def _function(tree: Tree, spec: Spec, file: str) -> ast.FunctionDef:
 def _parameters(spec: Spec, function: ast.FunctionDef) -> Iterator[Parameter]:
     """A buffer that is no parameter is an output that the function returns."""
     taken = python_source.parameters(function)
+    # By position where that is possible, since a ufunc takes no keywords.
+    leading = [each.arg for each in (*function.args.posonlyargs, *function.args.args) if not taken[each.arg]]
     annotations = python_source.annotations(function)
     variables = dict.fromkeys(name for case in spec.cases for name in case.values)
     if function.args.kwarg:
@@ -58,10 +60,14 @@ def _parameters(spec: Spec, function: ast.FunctionDef) -> Iterator[Parameter]:
         taken |= {name: True for name in (*rest, *variables) if name not in taken}
     for name, has_default in taken.items():
         if name in spec.buffers:
-            yield Parameter(name, "pointer", spec.buffers[name].dtype or "float32", True, "array")
+            yield Parameter(
+                name, "pointer", spec.buffers[name].dtype or "float32", True, "array", positional=name in leading
+            )
         elif has_default or name in variables:
             dtype = "float64" if annotations.get(name) == "float" else None
-            yield Parameter(name, "optional" if has_default else "scalar", dtype, True, "number")
+            yield Parameter(
+                name, "optional" if has_default else "scalar", dtype, True, "number", positional=name in leading
+            )
         else:
             raise UsageError(
                 f"{spec.file}: {spec.entry}() takes {name!r}; give it a shape under [buffers], or a value in each case"

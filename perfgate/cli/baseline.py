@@ -1,7 +1,6 @@
 """perfgate baseline"""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -47,12 +46,11 @@ def record(**options: Any) -> int:
 @click.argument("head", required=False)
 @measuring
 @reporting
-def check(base: str | None, head: str | None, format_name: str, files: tuple[Path, ...], **options: Any) -> int:
+def check(base: str | None, head: str | None, output: Output, **options: Any) -> int:
     """Rebuild each kernel's pinned version and race it against HEAD.
 
     The pins are read from BASE. The revisions default as they do for compare.
     """
-    output = Output(format_name, files)
     with open_repository() as repository, progress.showing() as report:
         result = baseline_runs.check(repository, revisions.resolve(repository, base, head), Options(**options), report)
     return output.deliver(result)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from perfgate.errors import UsageError
 from perfgate.gate import bench
 from perfgate.gate.options import Options
 from perfgate.gate.targets import Wishes
-from perfgate.report import progress
 from perfgate.results import Values
 from perfgate.spec import expressions
 from perfgate.spec.documents import suggest
@@ -28,8 +28,10 @@ _SEED = 42
 @click.option("--ref", type=click.Path(path_type=Path), metavar="FILE", help="The reference. [default: *_ref.py]")
 @click.option("--entry", metavar="NAME", help="The function to call. [default: solve, or the only candidate]")
 @click.option("--shape", "shapes", multiple=True, metavar="NAME=EXPR", help="Correct a guessed shape. Repeatable.")
+@click.option("--dtype", "dtypes", multiple=True, metavar="NAME=TYPE", help="Correct a guessed type. Repeatable.")
+@click.option("--init", "inits", multiple=True, metavar="NAME=INIT", help="Such as 'x=integers(0, N)'. Repeatable.")
 @click.option("--ptr-size", type=click.IntRange(0), default=0, metavar="N", help="Give every buffer N elements.")
-@click.option("--atol", type=float, help="[default: 1e-4 for a file]")
+@click.option("--atol", type=float, help="[default: rtol of the output's typical magnitude]")
 @click.option("--rtol", type=float, help="[default: 1e-3 for a file]")
 @click.option("--nvcc-bin", metavar="PATH", help="The nvcc to use.")
 @click.option("--json-out", type=click.Path(dir_okay=False, path_type=Path), help="Also write the result as JSON.")
@@ -41,11 +43,12 @@ def command(
     ref: Path | None,
     entry: str | None,
     shapes: tuple[str, ...],
+    dtypes: tuple[str, ...],
+    inits: tuple[str, ...],
     ptr_size: int,
     nvcc_bin: str | None,
     json_out: Path | None,
-    format_name: str,
-    files: tuple[Path, ...],
+    output: Output,
     **options: Any,
 ) -> int:
     """Check and time .cu, .c, .cpp or .py files, or kernel folders. No git is needed.
@@ -61,11 +64,11 @@ def command(
             raise UsageError(f"--{name}: {value} is not zero or a positive number")
     if nvcc_bin:
         os.environ["NVCC"] = nvcc_bin
-    output = Output(format_name, files, json_out)
-    wishes = Wishes(values, dict(map(_shape, shapes)), ref, entry, ptr_size, tolerance, options["seed"])
-    with progress.showing() as report:
-        result = bench.run(targets, wishes, Options(**options), report)
-    return output.deliver(result)
+    output = replace(output, json_file=json_out)
+    wishes = Wishes(
+        values, _buffers(shape=shapes, dtype=dtypes, init=inits), ref, entry, ptr_size, tolerance, options["seed"]
+    )
+    return output.run(lambda report: bench.run(targets, wishes, Options(**options), report))
 
 
 def _split(words: list[str]) -> tuple[list[str], Values]:
@@ -82,7 +85,7 @@ def _split(words: list[str]) -> tuple[list[str], Values]:
             values[name] = _number(text if has_value else words.pop(0))
         except UsageError:
             known = [each for option in command.params for each in option.opts]
-            advice = suggest(word.partition("=")[0], known) or "write a scalar like --N=1000"
+            advice = (len(name) > 2 and suggest(f"--{name}", known)) or "write a scalar like --N=1000 or --N=1e6"
             raise UsageError(f"{word!r:.60} is neither an option nor a name with a number; {advice}") from None
     if not 1 <= len(targets) <= MOST_TARGETS:
         raise UsageError(
@@ -98,8 +101,11 @@ def _number(text: str) -> bool | int | float:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
-def _shape(text: str) -> tuple[str, str]:
-    name, _, shape = text.partition("=")
-    if not shape.strip():
-        raise UsageError(f"--shape: {text!r:.60} is not NAME=EXPR; write it like --shape 'A=M, K'")
-    return name.strip(), shape
+def _buffers(**given: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for key, texts in given.items():
+        for name, _, value in (text.partition("=") for text in texts):
+            if not value.strip():
+                raise UsageError(f"--{key}: {name!r:.60} is not NAME=VALUE; write it like --shape 'A=M, K'")
+            found.setdefault(name.strip(), {})[key] = value.strip()
+    return found

@@ -1,6 +1,5 @@
 """perfgate ci"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +17,14 @@ from perfgate.results import INTERRUPTED, PASSED, Note, Result
 
 
 class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A destination for the report is refused before the command starts, and that is published too."""
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            check = Check.current(ctx.params["name"], ctx.params["format_name"])
+            return _publish(check, stopped(error), Output(ctx.params["format_name"]), ctx.params["no_comment"])
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A mistyped option must not leave the last run's "Passed" on the pull request."""
         given = list(args)
@@ -38,16 +45,15 @@ class _Command(click.Command):
 @click.option("--name", default="", metavar="TEXT", help="Tells this job's comment from those of other jobs.")
 @measuring
 @reporting
-def command(no_comment: bool, name: str, format_name: str, files: tuple[Path, ...], **options: Any) -> int:
+def command(no_comment: bool, name: str, output: Output, **options: Any) -> int:
     """Gate the pull request, merge group or push of a GitHub Actions job.
 
     Writes the job summary, step outputs, annotations and one comment. The token comes from GITHUB_TOKEN.
 
     Exits as compare does, whether or not it could comment.
     """
-    check, output = Check.current(name, format_name), Output(format_name)
+    check = Check.current(name, output.format_name)
     try:
-        output = Output(format_name, files)
         result = _gate(check, Options(**options))
     except KeyboardInterrupt:  # A cancelled job has only seconds left, too few for the comment.
         step.write(check.log, merging.without_rows(INTERRUPTED, Note("stopped", "interrupted")), INTERRUPTED)

@@ -1,6 +1,5 @@
 """perfgate compare"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,7 +8,6 @@ from perfgate.cli.output import Output
 from perfgate.cli.shared_options import measuring, reporting
 from perfgate.gate import method
 from perfgate.gate.options import Options
-from perfgate.report import progress
 
 
 @click.command("compare")
@@ -18,14 +16,11 @@ from perfgate.report import progress
 @click.option("--exact", is_flag=True, help="Compare with BASE itself, not with the merge base.")
 @measuring
 @reporting
-def command(base: str | None, head: str | None, format_name: str, files: tuple[Path, ...], **options: Any) -> int:
+def command(base: str | None, head: str | None, output: Output, **options: Any) -> int:
     """Check and time the kernels that changed between two commits.
 
     Without HEAD: the working tree. Without BASE: the default branch. BASE..HEAD works too.
 
     Exits 0 if it passed, 1 if a kernel is slower, wrong or broken, 2 on bad input, and 3 if it could not tell.
     """
-    output = Output(format_name, files)
-    with progress.showing() as report:
-        result = method.compare(base, head, None, Options(**options), report)
-    return output.deliver(result)
+    return output.run(lambda report: method.compare(base, head, None, Options(**options), report))

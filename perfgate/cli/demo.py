@@ -26,9 +26,8 @@ from perfgate.system.scratch import Scratch, open_scratch
 @click.option("--cpu", is_flag=True, help="Use the CPU kernels even if there is a GPU.")
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Make the repository here, and keep it.")
 @reporting
-def command(cpu: bool, keep: Path | None, format_name: str, files: tuple[Path, ...]) -> int:
+def command(cpu: bool, keep: Path | None, output: Output) -> int:
     """Watch the gate judge four real commits in a scratch repository."""
-    output = Output(format_name, files)
     if keep and keep.exists() and any(keep.iterdir()):
         raise UsageError(f"{keep} is not empty; name a new folder")
     with open_scratch() as scratch:

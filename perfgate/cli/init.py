@@ -30,6 +30,8 @@ if this repository can be forked, first require approval for workflows from all 
 @click.command("init")
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(path_type=Path))
 @click.option("--entry", metavar="NAME", help="Only this function of the files.")
+@click.option("--build", metavar="COMMAND", help="Use the project's own build, run from the repository's root.")
+@click.option("--library", metavar="FILE", help="The library that this build makes.")
 @click.option("--hook", is_flag=True, help="Install the pre-push hook.")
 @click.option("--github", is_flag=True, help="Write the workflows of the pull request check.")
 @click.option(
@@ -37,16 +39,27 @@ if this repository can be forked, first require approval for workflows from all 
     metavar="OWNER/REPO@COMMIT",
     help="The copy of perfgate on GitHub that the workflows use. [default: the one you installed]",
 )
-def command(files: tuple[Path, ...], entry: str | None, hook: bool, github: bool, action: str | None) -> int:
+def command(
+    files: tuple[Path, ...],
+    entry: str | None,
+    build: str | None,
+    library: str | None,
+    hook: bool,
+    github: bool,
+    action: str | None,
+) -> int:
     """Write a kernel.toml for each entry in these files, and run it once.
 
     With no arguments it looks for kernels in the repository. It never overwrites a file, and is safe to run again.
     """
-    if entry and not files:
-        raise UsageError("--entry applies to files; name the one that defines it")
+    own = {key: value for key, value in (("build", build), ("library", library)) if value}
+    if (entry or own) and not files:
+        raise UsageError("--entry, --build and --library apply to files; name the one that declares the entry")
+    if own and not (build and (library or all(file.suffix == ".py" for file in files))):
+        raise UsageError("--build and --library go together, such as: --build make --library build/libk.so")
     if action is not None and not github:
         raise UsageError("--action only applies to the workflows; add --github")
-    code = _adopt(list(dict.fromkeys(files)) or _found(), entry) if files or not (hook or github) else PASSED
+    code = _adopt(list(dict.fromkeys(files)) or _found(), entry, own) if files or not (hook or github) else PASSED
     if github:
         with open_repository() as repository:
             _write_workflows(repository, action)
@@ -67,10 +80,10 @@ def _found() -> list[Path]:
     return files
 
 
-def _adopt(files: list[Path], entry: str | None) -> int:
+def _adopt(files: list[Path], entry: str | None, build: dict[str, str]) -> int:
     """Lacking a GPU is no failure: the file has been written all the same."""
     code, written = PASSED, []
-    for proposal in adoption.propose(files, entry):
+    for proposal in adoption.propose(files, entry, build):
         if os.path.lexists(proposal.path):
             click.echo(f"{_shown(proposal.path)} exists already, and was left alone")
         else:
@@ -83,6 +96,8 @@ def _adopt(files: list[Path], entry: str | None) -> int:
             with progress.showing() as report:
                 result = bench.run([folder], Wishes(), Options(allow_unmeasured=True, budget=1), report)
             failed = Output().deliver(result) != PASSED
+            if not build and any(note.code == "build" for row in result.rows for note in row.notes):
+                click.echo("If it needs your project's flags or generated files, set build and library there.")
         except UsageError as error:
             click.echo(f"It does not run yet: {plain(str(error))}")
             failed = True

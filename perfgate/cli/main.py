@@ -15,7 +15,20 @@ from perfgate.report.table import plain
 from perfgate.results import INTERRUPTED, MISUSED, UNKNOWN
 from perfgate.spec.documents import suggest
 
-COMMANDS = ("compare", "bench", "accept", "baseline", "hook", "ci", "report", "init", "demo", "doctor")
+COMMANDS = (
+    "compare",
+    "bench",
+    "accept",
+    "baseline",
+    "history",
+    "bisect",
+    "hook",
+    "ci",
+    "report",
+    "init",
+    "demo",
+    "doctor",
+)
 """Each is the `command` of the module of that name, imported when it is used."""
 
 

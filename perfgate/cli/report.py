@@ -1,7 +1,5 @@
 """perfgate report"""
 
-from pathlib import Path
-
 import click
 
 from perfgate.cli.output import Output
@@ -17,14 +15,13 @@ from perfgate.results import PASSED, UNKNOWN, Result
 @click.option("--post", is_flag=True, help="In a GitHub Actions job: comment on the pull request.")
 @click.option("--name", default="", metavar="TEXT", help="With --post: tells this comment from those of other jobs.")
 @reporting
-def command(saved: tuple[str, ...], post: bool, name: str, format_name: str, files: tuple[Path, ...]) -> int:
+def command(saved: tuple[str, ...], post: bool, name: str, output: Output) -> int:
     """Merge results saved with -o FILE.json, and show or post them.
 
     Exits with the merged verdict. With --post it exits 0 whatever the verdict, and 3 if posting failed.
     """
     if name and not post:
         raise UsageError("--name names a comment; add --post, or leave it out")
-    output = Output(format_name, files)
     return _post(saved, name, output) if post else output.deliver(_merged(saved))
 
 

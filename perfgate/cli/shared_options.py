@@ -1,11 +1,13 @@
 """The options that every measuring command takes. Their names are the fields of `Options`."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from perfgate.cli.output import Output
 from perfgate.report.formats import FORMATS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +48,10 @@ _REPORTING = (
         type=click.Path(dir_okay=False, readable=False, path_type=Path),
         help="Also write the report here, in the format of its extension. Repeatable.",
     ),
+    click.option("-v", "--verbose", is_flag=True, help="Add the full statistics and the roofline to the table."),
+    click.option(
+        "--roofline", type=click.Path(dir_okay=False, path_type=Path), help="Draw the roofline, as .svg or .png."
+    ),
 )
 
 
@@ -65,8 +71,16 @@ def benching(function: F) -> F:
     return _apply(_JUDGING + _RUNNING, function)
 
 
-def reporting(function: F) -> F:
-    return _apply(_REPORTING, function)
+def reporting(function: Callable[..., int]) -> Callable[..., int]:
+    """The command gets these options as one argument, `output`."""
+
+    @functools.wraps(function)
+    def with_output(
+        format_name: str, files: tuple[Path, ...], verbose: bool, roofline: Path | None, **rest: Any
+    ) -> int:
+        return function(output=Output(format_name, files, verbose, roofline), **rest)
+
+    return _apply(_REPORTING, with_output)
 
 
 def _apply(options: tuple[Callable[[Any], Any], ...], function: F) -> F:

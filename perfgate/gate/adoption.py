@@ -1,5 +1,6 @@
 """Writes a kernel.toml for each entry of a source file that has none."""
 
+import keyword
 import os
 import re
 from collections.abc import Iterator
@@ -7,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import UsageError
-from perfgate.gate import catalog, targets
+from perfgate.gate import catalog, loose_references, targets
 from perfgate.repo.disk import root_of
 from perfgate.repo.tree import Tree
 from perfgate.spec import drafts, sketches
 from perfgate.spec.entry_kinds import COMPILED
 from perfgate.spec.settings import load_settings
-from perfgate.spec.sketches import Sketch
+from perfgate.spec.sketch import Sketch
+from perfgate.system import host
 
 MOST_ENTRIES = 20
 _HEADER = "# Lines marked as guesses could not be read from the source: check them. Paths are relative to this file.\n"
@@ -29,9 +31,14 @@ class Proposal:
     text: str
 
 
-def propose(files: list[Path], entry: str | None) -> list[Proposal]:
+def propose(files: list[Path], entry: str | None, build: dict[str, str]) -> list[Proposal]:
+    """`build` holds the keys for the project's own build, if it is to be used."""
+    files = [file for file in files if not file.name.endswith(("_ref.py", "__init__.py"))] or files
     found = [
-        (file.resolve(), sketch, len(every)) for file in files for every in [_entries(file, entry)] for sketch in every
+        (file.resolve(), sketch, len(every))
+        for file in files
+        for every in [_entries(file, entry, bool(build))]
+        for sketch in every
     ]
     if len(found) > MOST_ENTRIES:
         raise UsageError(
@@ -42,7 +49,7 @@ def propose(files: list[Path], entry: str | None) -> list[Proposal]:
         folder = _folder(file, sketch if siblings > 1 or entry else None)
         if folder in proposals:
             folder = folder.with_name(f"{file.parent.name}_{file.name.replace('.', '_')}")
-        proposals[folder] = Proposal(folder / "kernel.toml", _text(file, sketch, folder))
+        proposals[folder] = Proposal(folder / "kernel.toml", _text(file, sketch, folder, build))
     return list(proposals.values())
 
 
@@ -61,8 +68,10 @@ def unclaimed(tree: Tree) -> Iterator[str]:
                 yield path
 
 
-def _entries(file: Path, entry: str | None) -> list[Sketch]:
-    found = [each for each in sketches.find(file.name, targets.read_source(str(file), file), entry) if each.buffers]
+def _entries(file: Path, entry: str | None, headers: bool) -> list[Sketch]:
+    found = [
+        each for each in sketches.find(file.name, targets.read_source(str(file), file, headers), entry) if each.buffers
+    ]
     if not found:
         what = f"no function {entry!r:.60} that takes arrays" if entry else "no entry was found; name one with --entry"
         raise UsageError(f"{file}: {what}")
@@ -83,17 +92,26 @@ def _folder(file: Path, one_of_several: Sketch | None) -> Path:
     return kernels / (file.parent.name if is_generic else file.stem)
 
 
-def _text(file: Path, sketch: Sketch, folder: Path) -> str:
-    draft = drafts.for_gate(sketch)
-    keys: dict[str, object] = {"source": os.path.relpath(file, folder)}
-    if reference := targets.reference_beside(file, sketch):
-        keys |= {"reference": os.path.relpath(reference, folder), **targets.reference_keys(reference, sketch)}
-        if targets.is_flat(reference, sketch):
+def _can_be_named(name: str) -> bool:
+    return not keyword.iskeyword(name)
+
+
+def _text(file: Path, sketch: Sketch, folder: Path, build: dict[str, str]) -> str:
+    draft = drafts.for_gate(sketch, host.has_nvidia_driver())
+    keys: dict[str, object] = {"source": os.path.relpath(file, folder), **build}
+    if reference := loose_references.beside(file, sketch):
+        keys |= {"reference": os.path.relpath(reference, folder), **loose_references.keys(reference, sketch)}
+        draft.guesses["reference"] = ""
+        if loose_references.is_flat(reference, sketch):
             for name, buffer in draft.document["buffers"].items():
-                draft.document["buffers"][name] = targets.flattened(buffer)
+                draft.document["buffers"][name] = loose_references.flattened(buffer)
     elif any(folder.glob("*_ref.py")):
         keys["reference"] = False
     if not sketch.arrays and (headers := root_of(file) / "include").is_dir():
         keys["include"], draft.guesses["include"] = os.path.relpath(headers, folder), ""
     draft.document = keys | draft.document
-    return _HEADER + ("" if reference else _NO_REFERENCE.format(", ".join(sketch.buffers))) + draft.text()
+    return (
+        _HEADER
+        + ("" if reference else _NO_REFERENCE.format(", ".join(filter(_can_be_named, sketch.buffers))))
+        + draft.text()
+    )

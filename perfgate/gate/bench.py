@@ -20,13 +20,14 @@ from perfgate.gate.options import Options, Progress, Terms, silent
 from perfgate.gate.pairs import Pair
 from perfgate.gate.race import Race
 from perfgate.gate.targets import Loaded, Wishes
-from perfgate.results import PASSED, Note, Result, Revision, Row
+from perfgate.results import PASSED, Note, Result, Revision, Row, Times
 from perfgate.spec.documents import decode
+from perfgate.stats import roofline
 from perfgate.system.scratch import open_scratch
 from perfgate.worker.protocol import FaultError, TimeReference
 
 _REFERENCE_CALLS, _REFERENCE_SECONDS = 20, 2.0
-_SYMPTOMS = {"out-of-bounds", "crash", "not-finite", "returned", "exception"}
+_SYMPTOMS = {"out-of-bounds", "crash", "not-finite", "returned", "exception", "unstable"}
 
 
 def run(paths: Sequence[str], wishes: Wishes, options: Options, progress: Progress = silent) -> Result:
@@ -45,6 +46,11 @@ def run(paths: Sequence[str], wishes: Wishes, options: Options, progress: Progre
             meter = Meter(lab, options, terms, progress, functools.partial(_amended, options))
             try:
                 found = meter.measure(pairs)
+            except KeyboardInterrupt:
+                partial = outcome.settle_all(meter.salvage(pairs, meter.finished), pairs, terms)
+                raise outcome.Interrupted(
+                    outcome.result(partial, (), Revision(""), Revision(""), meter, start)
+                ) from None
             except UsageError as error:
                 for each in (each for each in loaded if each.is_guessed):
                     error = targets.in_other_words(error, each.version)
@@ -54,7 +60,7 @@ def run(paths: Sequence[str], wishes: Wishes, options: Options, progress: Progre
             [_advised(_settled(row), by_name[row.kernel]) for row in outcome.settle_all(found, pairs, terms)]
         )
         result = outcome.result(rows, _unused(wishes, loaded), Revision(""), Revision(""), meter, start)
-    summary = _summary(rows, len(loaded)) or outcome.summary(rows)
+    summary = _summary(rows, len(loaded)) or outcome.summary(rows).replace("be compared", "be run")
     return msgspec.structs.replace(result, summary=summary, targets=tuple(each.target for each in loaded))
 
 
@@ -72,7 +78,12 @@ def _amended(options: Options, row: Row, match: Match, lab: Lab) -> Row:
 
 
 def _settled(row: Row) -> Row:
-    """Losing a race is no failure here."""
+    """Losing a race is no failure here, and no side is called head."""
+    notes = (
+        msgspec.structs.replace(each, text=re.sub(r"^head(?::|(?= does not| builds)) ", "", each.text))
+        for each in row.notes
+    )
+    row = msgspec.structs.replace(row, notes=tuple(notes))
     return msgspec.structs.replace(row, exit_code=PASSED) if row.verdict in ("slower", "inconclusive") else row
 
 
@@ -81,16 +92,26 @@ def _advised(row: Row, loaded: Loaded) -> Row:
     if not (loaded.is_guessed and loaded.target.guesses):
         return row
     if causes:
-        buffers = loaded.version.spec.buffers
-        named = re.search(r"(?:(?:end|start) of|returned) (\w+)", causes[0].text)
-        name = named[1] if named and named[1] in buffers else list(buffers)[-1]
-        size = min(buffers[name].shape[0].names, default="N")
-        text = f"a guessed shape may be the cause; correct it, such as --shape {shlex.quote(f'{name}={size} * {size}')}"
-        return msgspec.structs.replace(row, notes=(*row.notes, Note("shape", text)))
+        return msgspec.structs.replace(row, notes=(*row.notes, Note("shape", _correction(causes[0], row, loaded))))
     if any("role =" in note.text or "init =" in note.text for note in row.notes):
         text = f"to set that, write a kernel.toml: perfgate init {shlex.quote(loaded.target.name)}"
         return msgspec.structs.replace(row, notes=(*row.notes, Note("init", text)))
     return row
+
+
+def _correction(cause: Note, row: Row, loaded: Loaded) -> str:
+    buffers = loaded.version.spec.buffers
+    if typed := re.search(r"returned (\w+) as (\w+)", cause.text):
+        return f"its type was a guess; correct it with --dtype {typed[1]}={typed[2]}"
+    if shaped := re.search(r"returned (\w+) with the shape \(([\d, ]*)\)", cause.text):
+        names = {str(value): name for name, value in reversed(row.values.items())}
+        shape = ", ".join(names.get(size, size) for size in re.findall(r"\d+", shaped[2])) or "1"
+        return f"its shape was a guess; correct it with --shape {shlex.quote(f'{shaped[1]}={shape}')}"
+    named = re.search(r"(?:end|start) of (\w+)", cause.text)
+    name = named[1] if named and named[1] in buffers else list(buffers)[-1]
+    size = min(buffers[name].shape[0].names, default="N")
+    example = shlex.quote(f"{name}={size} * {size}")
+    return f"a guess above may be the cause; correct it, such as --shape {example}, or with --dtype or --init"
 
 
 def _ranked(rows: list[Row]) -> tuple[Row, ...]:
@@ -98,13 +119,24 @@ def _ranked(rows: list[Row]) -> tuple[Row, ...]:
     ranked = [row for row in rows if not row.head]
     timed = sorted((row for row in rows if row.head), key=lambda row: row.bytes or 0)
     for case in dict.fromkeys(row.case for row in timed):
-        field = [row for row in timed if row.case == case]
+        field = _pooled([row for row in timed if row.case == case])
         if all(row.change is not None or row.verdict == "new" for row in field):
             field.sort(key=lambda row: row.change or 0)
             ranked += _crowned(field) if len(field) > 1 else field
         else:
             ranked += sorted(field, key=lambda row: row.head.median_ns if row.head else 0)
     return tuple(ranked)
+
+
+def _pooled(field: list[Row]) -> list[Row]:
+    """The first target is shown with the times that it had in its races, since alone it keeps the caches to itself."""
+    samples = [each for row in field if row.base and row.clock == field[0].clock for each in row.base.samples_ns]
+    first = next((row for row in field if row.verdict == "new" and row.clock == field[0].clock), None)
+    if not (samples and first and first.head):
+        return field
+    shortest = first.head.roof_share and first.head.roof_share * first.head.median_ns / 1e9
+    times = roofline.rated(Times.of(samples), first.bytes or 0, first.flops, shortest)
+    return [msgspec.structs.replace(row, head=times) if row is first else row for row in field]
 
 
 def _crowned(field: list[Row]) -> list[Row]:
@@ -125,6 +157,8 @@ def _summary(rows: tuple[Row, ...], count: int) -> str | None:
     if any(row.exit_code != PASSED for row in rows):
         return None
     winners = {row.kernel for row in rows if any(note.code == "winner" for note in row.notes)}
+    if not any(row.head for row in rows):
+        return "Not run on this machine."
     if count == 1:
         return "Passed."
     if len(winners) != 1 or any(note.code == "tie" for row in rows for note in row.notes):
@@ -134,7 +168,7 @@ def _summary(rows: tuple[Row, ...], count: int) -> str | None:
 
 def _unused(wishes: Wishes, loaded: list[Loaded]) -> Iterator[Note]:
     """A mistyped option would otherwise pass for a scalar."""
-    texts = list(wishes.shapes.values())
+    texts = [text for keys in wishes.buffers.values() for text in keys.values()]
     for version in (each.version for each in loaded):
         files = (*version.spec.sources, *filter(None, [version.spec.reference]))
         texts += [decode(version.tree.read(version.spec.path(name)) or b"") for name in files]

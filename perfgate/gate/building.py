@@ -150,6 +150,8 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
     if not options.force and pair.same_workload and same_code:
         if head.spec.build and head.built.read is not None:  # Spares the next run both builds.
             traces.remember(pair.head.trace_key, pair.head.tree, {*head.built.read, traces.EVERY_NAME, head.built.file})
+        if head.spec.build:
+            return pair.row("identical")
         return pair.row("identical", Note("same-binary", "the source changed, but it compiles to the same code"))
     return Match(pair, base, head)
 

@@ -126,11 +126,19 @@ class _Declared:
             note = Note("outputs-differ", f"the outputs have changed; {differs.text}")
             return Heat(match, self._row(trial, "wrong", note), setup, ("base", "head"), agree=False)
         if paired and isinstance(base, Reply):
+            if match.pair.is_rival and (
+                names := [n for n, c in base.unwritten.items() if c > head.unwritten.get(n, 0)]
+            ):
+                text = f"writes values of {names[0]} that the first target leaves unwritten, so one of the two is wrong"
+                return self._row(trial, "wrong", Note("writes-more", text))
             row = self._row(trial, "same", *base.notes, *head.notes, *_accuracy(base, head))
             return Heat(match, row, setup, ("base", "head"))
         notes = [*([fault_note(base)] if isinstance(base, Fault) else []), *head.notes]
         if not trial.workload.reference:
-            notes.append(Note("no-reference", "there is no reference, so nothing says that head's values are right"))
+            notes.append(Note("no-reference", "there is no reference, so nothing says that its values are right"))
+            for plan in (plan for plan in trial.workload.buffers if plan.name in head.unwritten):
+                share = f"{head.unwritten[plan.name]:,} of {plan.size:,} values"
+                notes.append(Note("partly-written", f"{plan.name}: {share} are never written; is its shape too large?"))
         row = self._row(trial, "fixed" if paired else trial.solo or "new", *notes)
         return Heat(match, row, setup, ("head",)) if trial.timed else row
 

@@ -1,18 +1,14 @@
 """Asks a worker to check one side of a match on one workload."""
 
-import contextlib
 from dataclasses import dataclass
 
 import msgspec
 
-from perfgate.errors import UsageError
 from perfgate.gate.building import Match
 from perfgate.gate.lab import Bench, Lab
 from perfgate.results import Note, Row, Verdict
 from perfgate.spec.workload import Workload
 from perfgate.worker.protocol import Check, Fault, FaultError, Prepare, Reply
-
-_PASSES = {"in": 1, "out": 1, "inout": 2, "scratch": 0}
 
 
 @dataclass(frozen=True)
@@ -43,11 +39,4 @@ class Examiner:
 
     def row(self, case: str, workload: Workload, verdict: Verdict, *notes: Note) -> Row:
         row = self.match.pair.row(verdict, *dict.fromkeys(notes))
-        file, moved = self.match.head.built.file, self._bytes(workload)
-        return msgspec.structs.replace(row, case=case, values=workload.values, file=file, bytes=moved)
-
-    def _bytes(self, workload: Workload) -> int:
-        if (declared := self.match.head.spec.bytes) and declared.names <= workload.values.keys():
-            with contextlib.suppress(UsageError):
-                return min(max(round(declared.value(workload.values)), 0), 2**63 - 1)
-        return min(sum(plan.nbytes * _PASSES[plan.role] for plan in workload.buffers), 2**63 - 1)
+        return msgspec.structs.replace(row, case=case, values=workload.values, file=self.match.head.built.file)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from perfgate.errors import UnmeasurableError
 from perfgate.gate.options import Progress, silent
-from perfgate.results import Machine, Note
+from perfgate.results import Ceilings, Machine, Note
 from perfgate.system import host, turns
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import Worker
@@ -57,6 +57,7 @@ class Lab:
         self._gpu_opened = Reply()
         self._spare: Worker | None = None
         self._unshared: set[bool] = set()
+        self.ceilings: dict[bool, Ceilings | None] = {}
 
     def __enter__(self) -> "Lab":
         return self

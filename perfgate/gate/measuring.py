@@ -4,16 +4,16 @@ import contextlib
 import importlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from perfgate.gate import building, checking, explaining, sanitizing, timing
+from perfgate.gate import building, checking, diffs, explaining, sanitizing, throughput, timing
 from perfgate.gate.building import Match
 from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options, Progress, Terms
 from perfgate.gate.pairs import Pair
 from perfgate.gate.race import THRESHOLDS
-from perfgate.results import Row
+from perfgate.results import Note, Row
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,37 @@ class Meter:
     progress: Progress
     amend: Callable[[Row, Match, Lab], Row] = explaining.explain
     """Adds to a finished row while its kernel can still be run."""
+    diffs: dict[str, str] = field(default_factory=dict)
+    finished: list[Row] = field(default_factory=list)
+    """What is known so far in the present call of `measure`, should it be interrupted."""
 
     def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]:
         """`fineness` scales the thresholds."""
         if not pairs:
             return []
+        self.finished.clear()
         built = building.build(pairs, self.lab, self.options, self.progress)
+        self.finished.extend(each for each in built if isinstance(each, Row))
         matches = [each for each in built if isinstance(each, Match)]
-        checked = self._check(matches)
-        heats = {each: fineness * self._threshold(each) for each in checked if isinstance(each, Heat)}
+        heats = {heat: fineness * self._threshold(heat) for heat in self._check(matches)}
+        for match in matches:
+            if not match.pair.speed_only and (diff := diffs.of(match)):
+                self.diffs[match.pair.name] = diff
         with contextlib.nullcontext() if all(heat.on_gpu for heat in heats) else self.lab.turn("cpu", "the CPU"):
-            timed = timing.time_all(heats, self.lab, self.terms.budget, self.options, self.progress)
-        rows = _without_speed_of_the_wrong(each for each in (*checked, *timed) if isinstance(each, Row))
-        explained = self._explain(rows, matches)
+            for row in timing.time_all(heats, self.lab, self.terms.budget, self.options, self.progress):
+                self.finished.append(row)
+        explained = self._explain(_without_speed_of_the_wrong(self.finished), matches)
         return [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
+
+    def salvage(self, pairs: list[Pair], rows: list[Row]) -> list[Row]:
+        """Those of `rows` that can stand after an interrupt, and a row for each kernel that lacks some."""
+        kept = _without_speed_of_the_wrong(rows)
+        for pair in pairs:
+            mine = [row for row in kept if row.kernel == pair.name]
+            cases = {case.name for case in pair.head.spec.cases if case.timed and self.options.wants_case(case.name)}
+            if cases - {row.case for row in mine} and all(row.case and row.head for row in mine):
+                kept.append(pair.row("unmeasured", Note("interrupted", "the run was interrupted")))
+        return kept
 
     def _explain(self, rows: list[Row], matches: list[Match]) -> Iterator[Row]:
         by_match = {
@@ -46,16 +63,17 @@ class Meter:
         }
         for done, (match, own) in enumerate(by_match.items()):
             self.progress(f"Looking into {match.pair.name}", done, len(matches))
-            yield from sanitizing.sanitize(own, match, self.lab, self.options)
+            rated = [throughput.rated(row, match, self.lab) for row in own]
+            yield from sanitizing.sanitize(rated, match, self.lab, self.options)
 
-    def _check(self, matches: list[Match]) -> list[Row | Heat]:
+    def _check(self, matches: list[Match]) -> Iterator[Heat]:
         if matches:  # SciPy loads while the worker checks.
             threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
-        checked: list[Row | Heat] = []
         for done, match in enumerate(matches):
             self.progress(f"Checking {match.pair.name}", done, len(matches))
-            checked += checking.check(match, self.lab, self.options, self.terms.budget)
-        return checked
+            found = checking.check(match, self.lab, self.options, self.terms.budget)
+            self.finished.extend(each for each in found if isinstance(each, Row))
+            yield from (each for each in found if isinstance(each, Heat))
 
     def _threshold(self, heat: Heat) -> float:
         default = THRESHOLDS["device" if heat.on_gpu else "wall"]

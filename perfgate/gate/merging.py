@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perfgate.errors import UsageError
 from perfgate.gate import outcome, pinned
-from perfgate.results import FAILED, MISUSED, PASSED, UNKNOWN, Machine, Note, Result, Revision, Row, Side
+from perfgate.results import FAILED, INTERRUPTED, MISUSED, PASSED, UNKNOWN, Machine, Note, Result, Revision, Row, Side
 
 _NOT_RUN = ("skipped", "unmeasured")
 _SAME_ANYWHERE = ("identical", "removed")
@@ -40,6 +40,10 @@ def without_rows(code: int, note: Note) -> Result:
 def merge(saved: Sequence[tuple[str, Result]]) -> Result:
     """Takes each result with the name of its file."""
     results = [result for _, result in saved]
+    if benched := [name for name, result in saved if result.targets]:
+        if len(saved) > 1:
+            raise UsageError(f"{benched[0]} is a result of bench, which cannot be merged; show it on its own")
+        return results[0]
     base, head = _shared(saved, "base"), _shared(saved, "head")
     machines = {result.machine.name: result.machine for result in results if result.machine.name}
     kernels: dict[str, list[_Entry]] = {}
@@ -58,7 +62,7 @@ def merge(saved: Sequence[tuple[str, Result]]) -> Result:
     rows = outcome.worst_first(_distinct(found))
 
     code, summary = outcome.exit_code(rows), outcome.summary(rows) if rows else _NOTHING
-    stops = [result.exit_code for result in results if not result.rows and result.exit_code != PASSED]
+    stops = [each.exit_code for each in results if each.exit_code == INTERRUPTED or (each.exit_code and not each.rows)]
     if stops and code != FAILED:
         code, summary = MISUSED if MISUSED in stops else UNKNOWN, _STOPPED
     return Result(
@@ -72,6 +76,8 @@ def merge(saved: Sequence[tuple[str, Result]]) -> Result:
         seconds=round(sum(result.seconds for result in results), 2),
         rows=rows,
         notes=tuple(dict.fromkeys(notes)),
+        ceilings=tuple({each.name: each for result in results for each in result.ceilings}.values()),
+        diffs={kernel: diff for result in results for kernel, diff in result.diffs.items()},
     )
 
 

@@ -32,8 +32,14 @@ def run(
     chosen = selection.select(repository, span.base_tree, span.head_tree, options)
     with Lab(repository.scratch, chosen.terms.timeout, options.gpu, progress) as lab:
         meter = Meter(lab, options, chosen.terms, progress)
-        rows = chosen.rows + meter.measure(chosen.changed)
-        rows = creep.add_races(rows, chosen.pairs, repository, span, meter, deepen)
+        measured = None
+        try:
+            measured = meter.measure(chosen.changed)
+            rows = creep.add_races(chosen.rows + measured, chosen.pairs, repository, span, meter, deepen)
+        except KeyboardInterrupt:
+            rows = chosen.rows + meter.salvage(chosen.changed, meter.finished if measured is None else measured)
+            settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
+            raise outcome.Interrupted(outcome.result(settled, span.notes, span.base, span.head, meter, start)) from None
     settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
     again = advice.reproductions(settled, ["compare"], span, options)
     notes = (*span.notes, *chosen.notes, *advice.next_steps(settled, chosen.pairs), *again)

@@ -1,22 +1,25 @@
 """What the caller asked for, and the terms that follow from it and from both sides' settings."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from perfgate.errors import UsageError
+from perfgate.results import Samples
 from perfgate.spec.documents import fraction
 from perfgate.spec.kernel_toml import ARCH
 from perfgate.spec.settings import Settings
 
 MOST_REPEATS = 100_000
 
-Progress = Callable[[str, int, int], None]
-"""Told what is happening, and how many of that step's items are done out of how many."""
+
+class Progress(Protocol):
+    def __call__(self, text: str, done: int, total: int, samples: Samples | None = None, /) -> None:
+        """Told what is happening, how many of that step's items are done of how many, and a race's times so far."""
 
 
-def silent(text: str, done: int, total: int) -> None:
+def silent(text: str, done: int, total: int, samples: Samples | None = None) -> None:
     pass
 
 

@@ -12,7 +12,7 @@ from perfgate.gate import pinned
 from perfgate.gate.measuring import Meter
 from perfgate.gate.options import Terms
 from perfgate.gate.pairs import Pair
-from perfgate.results import FAILED, PASSED, UNKNOWN, Note, Result, Revision, Row, Verdict
+from perfgate.results import FAILED, INTERRUPTED, PASSED, UNKNOWN, Note, Result, Revision, Row, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 _SEVERITY = {FAILED: 0, UNKNOWN: 1, PASSED: 2}
@@ -33,7 +33,18 @@ def result(
         seconds=round(time.monotonic() - start, 2),
         rows=rows,
         notes=(*meter.lab.notes, *notes),
+        ceilings=tuple(filter(None, meter.lab.ceilings.values())),
+        diffs=meter.diffs,
     )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries what had been finished."""
+
+    def __init__(self, partial: Result) -> None:
+        done = sum(all(note.code != "interrupted" for note in row.notes) for row in partial.rows)
+        summary = f"Interrupted: {done} row{' was' if done == 1 else 's were'} finished."
+        self.result = msgspec.structs.replace(partial, passed=False, exit_code=INTERRUPTED, summary=summary)
 
 
 def settle_all(rows: list[Row], pairs: list[Pair], terms: Terms) -> tuple[Row, ...]:

@@ -1,14 +1,14 @@
 """Steps 5 and 6: time one case in one process, in growing batches, until the rule decides."""
 
 import math
-import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
 from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
-from perfgate.results import Clock, Judgement, Side, Times
+from perfgate.results import Clock, Judgement, Samples, Side, Times
 from perfgate.worker.protocol import Check, Prime, Sample
 
 FIRST_BATCH = 50
@@ -16,6 +16,8 @@ PAIRS_APART = 8
 MOST_CALLS = 12_800
 THRESHOLDS: dict[Clock, float] = {"device": 0.01, "call": 0.10, "wall": 0.03}
 LEAST_CALL_NS = 10_000
+_PAUSE = 0.2
+"""Seconds between reports, whether or not anyone watches."""
 CHANGED = ("slower", "faster")
 
 
@@ -32,7 +34,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Race:
-    times: dict[Clock, dict[Side, list[int]]]
+    times: dict[Clock, Samples]
     judgements: dict[Clock, Judgement]
 
     @property
@@ -57,45 +59,46 @@ class Race:
         return self.judgement.verdict == "slower" or all(j.verdict != "inconclusive" for j in self.judgements.values())
 
     def side(self, side: Side, clock: Clock | None = None) -> Times:
-        samples = self.times[clock or self.clock][side]
-        return Times(float(statistics.median(samples)), tuple(samples))
+        return Times.of(self.times[clock or self.clock][side])
 
 
-def race(heat: Heat, lab: Lab, rules: Rules, attempt: int = 0) -> Race:
-    """Every attempt after the first loads the sides in the other order."""
+def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Samples], None]) -> Race:
+    """Every attempt after the first loads the sides in the other order. `show` is called while the worker rests."""
     from perfgate.stats import rule  # SciPy is slow to import, and a run that times nothing does without it.
 
     bench = heat.match.bench(lab)
     bench.prepare(heat.setup)
     if heat.match.has_guests:
         bench.ask(heat.setup, Prime(attempt))
-    first = rules.repeat or (PAIRS_APART if bench.apart else FIRST_BATCH)
     sides = heat.sides[::-1] if attempt else heat.sides
-    deadline = time.monotonic() + rules.budget
-    times: dict[Clock, dict[Side, list[int]]] = {}
-    calls = 0
+    deadline = math.inf if rules.repeat else time.monotonic() + rules.budget
+    times: dict[Clock, Samples] = {}
+    calls, wanted = 0, rules.repeat or (PAIRS_APART if bench.apart else FIRST_BATCH)
+    seeds = count(heat.setup.seed << 31 | attempt << 28)
     for look in count(1):
-        seed = heat.setup.seed << 16 | attempt << 8 | look
-        seconds = math.inf if rules.repeat else deadline - time.monotonic()
-        request = Sample(sides, calls or first, seconds, seed, look == 1, heat.agree, rules.warmup)
-        judgements = {}
-        reply = bench.ask(heat.setup, request)
-        lab.observe(reply.notes)
-        for clock, series in reply.series.items():
-            so_far = times.setdefault(clock, {side: [] for side in sides})
-            for side in sides:
-                so_far[side] += series.times[side]
+        while not calls or (calls < wanted and time.monotonic() < deadline):
+            seconds = deadline - time.monotonic()
+            request = Sample(sides, wanted - calls, seconds, next(seeds), not calls, heat.agree, rules.warmup, _PAUSE)
+            reply = bench.ask(heat.setup, request)
+            lab.observe(reply.notes)
+            for clock, series in reply.series.items():
+                for side in sides:
+                    times.setdefault(clock, {}).setdefault(side, []).extend(series.times[side])
+            show(so_far := times[Race(times, {}).clock])
             calls = len(so_far["head"])
-            if len(sides) == 2:
-                judgements[clock] = rule.judge(
-                    so_far["base"],
-                    so_far["head"],
-                    _threshold(clock, rules.threshold),
-                    series.resolution,
-                    least=LEAST_CALL_NS if clock == "call" else 0,
-                    alpha=rule.alpha_for(look, rules.rows),
-                )
-        result = Race(times, judgements)
+        judgements = {
+            clock: rule.judge(
+                times[clock]["base"],
+                times[clock]["head"],
+                _threshold(clock, rules.threshold),
+                series.resolution,
+                least=LEAST_CALL_NS if clock == "call" else 0,
+                alpha=rule.alpha_for(look, rules.rows),
+            )
+            for clock, series in reply.series.items()
+            if len(sides) == 2
+        }
+        result, wanted = Race(times, judgements), 2 * calls
         if not judgements or rules.repeat or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
             break
     if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.

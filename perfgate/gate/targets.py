@@ -1,35 +1,34 @@
 """What `bench` was given, as kernels: a folder with a kernel.toml, or a bare file for which one is guessed."""
 
-import contextlib
-import importlib.util
 import json
 import os
 import posixpath
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
 from perfgate.build import cache
 from perfgate.errors import UnmeasurableError, UsageError
+from perfgate.gate import loose_references
 from perfgate.gate.catalog import Version
 from perfgate.repo.disk import DiskTree, root_of
 from perfgate.results import Target, Values
-from perfgate.spec import drafts, expressions, python_source, sketches
+from perfgate.spec import drafts, sketches
 from perfgate.spec.documents import Table, decode, suggest
 from perfgate.spec.drafts import Draft
-from perfgate.spec.entry_kinds import COMPILED
+from perfgate.spec.entry_kinds import COMPILED, HEADERS
 from perfgate.spec.settings import load_settings
-from perfgate.spec.sketches import Sketch
-from perfgate.system import processes
+from perfgate.spec.sketch import Sketch
+from perfgate.system import host, processes
 from perfgate.system.files import write_atomically
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import OWN_TIME_LIMIT
 
 MAX_SOURCE_BYTES = 1 << 22
-_TOLERANCE = {"atol": 1e-4, "rtol": 1e-3}
+_TOLERANCE = {"rtol": 1e-3}
+"""A fixed atol would pass a softmax of all zeros, and fail a long sum."""
 _CLANG_HEADER = re.compile(r"#\s*include\s*<(__clang_cuda\w*\.h)>")
 
 
@@ -38,7 +37,8 @@ class Wishes:
     """What the command line says of the workload."""
 
     values: Values = field(default_factory=dict)
-    shapes: dict[str, str] = field(default_factory=dict)
+    buffers: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By name: keys of kernel.toml that correct a guess."""
     reference: Path | None = None
     entry: str | None = None
     elements: int = 0
@@ -83,58 +83,19 @@ def in_other_words(error: UsageError, version: Version) -> UsageError:
     return UsageError(text.replace(" (case 'given')", ""))
 
 
-def read_source(name: str, path: Path) -> bytes:
+def read_source(name: str, path: Path, headers: bool = False) -> bytes:
     if not path.is_file():
         near = suggest(path.name, os.listdir(path.parent)) if path.parent.is_dir() else None
         raise UsageError(f"{name}: there is no such file; {near or 'check the path'}")
-    if not path.name.endswith((*COMPILED, ".py")):
+    if path.name.endswith(HEADERS) and not headers:
+        raise UsageError(
+            f"{name}: a header needs your build; run: perfgate init {name} --build make --library libNAME.so"
+        )
+    if not path.name.endswith((*COMPILED, *HEADERS, ".py")):
         raise UsageError(f"{name}: cannot run this kind of file; name a {', '.join(COMPILED)} or .py file")
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise UsageError(f"{name}: over {MAX_SOURCE_BYTES >> 20} MiB is too much to guess from; write a kernel.toml")
     return path.read_bytes()
-
-
-def reference_beside(source: Path, sketch: Sketch) -> Path | None:
-    """Its namesake, or else the only one that asks for nothing that the entry lacks."""
-    if (own := source.with_name(f"{source.stem}_ref.py")).is_file():
-        return own
-    known = {*sketch.buffers, *sketch.integers, *sketch.others}
-    found = [each for each in sorted(source.parent.glob("*_ref.py")) if each != source and _needs(each) <= known]
-    return found[0] if len(found) == 1 else None
-
-
-def _needs(reference: Path) -> set[str]:
-    with contextlib.suppress(SyntaxError, OSError):
-        for function in python_source.functions(python_source.parse(reference.read_bytes())):
-            if function.name == "reference":
-                return {name for name, has_default in python_source.parameters(function).items() if not has_default}
-    return set()
-
-
-def reference_keys(reference: Path, sketch: Sketch) -> dict[str, Any]:
-    """kernel-benchmarker's files take tensors, even some that import nothing, and may set their own tolerance."""
-    source = read_source(os.path.relpath(reference), reference)
-    try:
-        numbers = python_source.numbers(python_source.parse(source))
-    except SyntaxError:
-        numbers = {}
-    keys: dict[str, Any] = {name: numbers[name] for name in _TOLERANCE if name in numbers}
-    if python_source.array_library(source) is None:
-        tensors = not sketch.arrays and importlib.util.find_spec("torch") is not None
-        keys["reference_arrays"] = "torch" if tensors else sketch.arrays or "numpy"
-    return keys
-
-
-def is_flat(reference: Path, sketch: Sketch) -> bool:
-    """Whether the reference is one of kernel-benchmarker's."""
-    return not sketch.arrays and python_source.array_library(reference.read_bytes()) in ("torch", None)
-
-
-def flattened(buffer: str | dict[str, str]) -> str | dict[str, str]:
-    if isinstance(buffer, dict):
-        return {**buffer, "shape": str(flattened(buffer["shape"]))}
-    sizes = (size.text for size in expressions.parse_list(buffer, "--shape"))
-    return " * ".join(size if size.isidentifier() else f"({size})" for size in sizes)
 
 
 def _clang_headers(source: bytes) -> list[str]:
@@ -149,12 +110,16 @@ def _guessed(name: str, path: Path, wishes: Wishes, scratch: Scratch, first: Ver
         raise UsageError(f"{name}: choose an entry with --entry: {', '.join(each.entry for each in found)}")
     # Building says why there is none: a syntax error, or what the file does define.
     sketch = found[0] if found else Sketch(wishes.entry or "solve", buffers={"out": {}})
+    scalars = {each.lower(): each for each in (*sketch.integers, *sketch.others) if each not in wishes.values}
+    for typed in wishes.values.keys() - {*sketch.integers, *sketch.others}:
+        if each := scalars.get(typed.lower()):
+            raise UsageError(f"--{typed}: {sketch.entry}() spells it {each}; write --{each}")
     if sketch.entry == "run_kernel" and re.search(r"^def setup\(", decode(source), re.M):
         draft = _from_setup(name, path, wishes, scratch)
     elif not sketch.buffers:
         raise UsageError(f"{name}: {sketch.entry}() takes no arrays; name another function with --entry")
     else:
-        draft = drafts.for_bench(sketch, wishes.values, wishes.elements)
+        draft = drafts.for_bench(sketch, wishes.values, wishes.elements, host.has_nvidia_driver())
     document = draft.document
     document |= {"source": path.name, "reference": False, **({} if sketch.is_narrow else _TOLERANCE)}
     if first:
@@ -172,17 +137,17 @@ def _guessed(name: str, path: Path, wishes: Wishes, scratch: Scratch, first: Ver
     if first:  # The first target's workload applies, and this one may call its buffers otherwise.
         twins = dict(zip(first.spec.buffers, document["buffers"], strict=False))
         renamed = {
-            name if name in document["buffers"] else twins.get(name): each for name, each in wishes.shapes.items()
+            name if name in document["buffers"] else twins.get(name): each for name, each in wishes.buffers.items()
         }
-        wishes = replace(wishes, shapes={name: each for name, each in renamed.items() if name}, reference=None)
+        wishes = replace(wishes, buffers={name: each for name, each in renamed.items() if name}, reference=None)
     _apply(wishes, draft, path.parent)
-    if not first and (reference := wishes.reference or reference_beside(path, sketch)):
+    if not first and (reference := wishes.reference or loose_references.beside(path, sketch)):
         document |= {
             "reference": os.path.relpath(reference.resolve(), path.parent),
-            **reference_keys(reference, sketch),
+            **loose_references.keys(reference, sketch),
         }
-        for key in wishes.shapes if is_flat(reference, sketch) else ():
-            document["buffers"][key] = flattened(document["buffers"][key])
+        for key in wishes.buffers if loose_references.is_flat(reference, sketch) else ():
+            document["buffers"][key] = loose_references.flattened(document["buffers"][key])
     return draft
 
 
@@ -196,14 +161,14 @@ def _apply(wishes: Wishes, draft: Draft, folder: Path) -> None:
     if wishes.values and cases.data:
         last = cases.table(list(cases.data)[-1]).data
         document["cases"] = {"given": last | wishes.values}
-    for name, shape in wishes.shapes.items():
+    for name, keys in wishes.buffers.items():
         if name not in buffers:
             advice = suggest(name, buffers) or f"the buffers are {', '.join(buffers)}"
-            raise UsageError(f"--shape: there is no buffer {name!r:.60}; {advice}")
-        buffers[name] = {**(buffers[name] if isinstance(buffers[name], dict) else {}), "shape": shape}
-        if (key := f"buffers.{name}") in draft.guesses:
-            rest = draft.guesses.pop(key).rpartition("]")[2]
-            draft.guesses |= {key: f"{name}:{rest}"} if rest else {}
+            raise UsageError(f"--{next(iter(keys))}: there is no buffer {name!r:.60}; {advice}")
+        known = buffers[name] if isinstance(buffers[name], dict) else {"shape": buffers[name]}
+        buffers[name] = known | keys
+        if draft.guesses.pop(f"buffers.{name}", None) and (rest := {k: v for k, v in known.items() if k not in keys}):
+            draft.guesses[f"buffers.{name}"] = drafts.described(name, rest)
 
 
 def _from_setup(name: str, path: Path, wishes: Wishes, scratch: Scratch) -> Draft:

@@ -1,5 +1,6 @@
 """Steps 5 to 7 over all cases: race each one, and make fresh processes confirm every change."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -18,7 +19,7 @@ _FINDINGS, _FINDINGS_IN_GUESTS = 2, 4
 """How many races must find a change. A process of its own has its own luck, and an autotuner may choose anew in it."""
 
 
-def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options, progress: Progress) -> list[Row]:
+def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options, progress: Progress) -> Iterator[Row]:
     """`heats` gives each one's threshold."""
     rows: dict[Heat, Row] = {}
     races: dict[Heat, list[Race]] = {heat: [] for heat in heats}
@@ -28,10 +29,12 @@ def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options
         if attempt and not all(each.spec.in_guest for heat in pending for each in heat.match.entrants):
             lab.renew()
         for done, heat in enumerate(pending):
-            progress(f"{'Confirming' if attempt else 'Timing'} {heat.label}", done, len(pending))
+            doing = f"{'Confirming' if attempt else 'Timing'} {heat.label}"
+            show = functools.partial(progress, doing, done, len(pending))
+            show()
             rules = Rules(heats[heat], budget, len(heats), options.warmup, options.repeat)
             try:
-                races[heat].append(race(heat, lab, rules, attempt))
+                races[heat].append(race(heat, lab, rules, attempt, show))
                 in_guests = heat.match.has_guests and not heat.match.bench(lab).apart
             except FaultError as error:
                 rows[heat] = _interrupted(heat, error.fault, lab)
@@ -42,7 +45,8 @@ def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options
                     rows[heat] = row
                 elif heat.on_gpu and not attempt and not heat.match.has_guests:
                     lab.expect_renewal()
-    return list(rows.values())
+            if heat in rows:
+                yield rows[heat]
 
 
 def _conclude(heat: Heat, races: list[Race], needed: int, rules: Rules) -> Row | None:
@@ -58,10 +62,13 @@ def _conclude(heat: Heat, races: list[Race], needed: int, rules: Rules) -> Row |
     if len(dissent) < 2:
         return None
     changes = ", ".join(f"{each.judgement.change:+.1%}" for each in races)
-    note = Note("unconfirmed", f"looked {found} at first, which two fresh processes did not confirm ({changes})")
+    note = Note(
+        "unconfirmed", f"looked {found} at first, which fresh processes did not confirm (the races gave {changes})"
+    )
     if all(each.judgement.verdict == "same" for each in races[1:]):
         return _row(heat, last, "same", rules, note)
-    middle = sorted(races, key=lambda each: each.judgement.change)[len(races) // 2]
+    ordered = sorted(races, key=lambda each: each.judgement.change)
+    middle = min(ordered[(len(races) - 1) // 2 : len(races) // 2 + 1], key=lambda each: abs(each.judgement.change))
     return _row(heat, middle, "inconclusive", rules, note)
 
 

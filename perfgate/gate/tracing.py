@@ -1,10 +1,12 @@
 """Watches what the sides read while they are checked. If none of it differs between them, there is nothing to time."""
 
+import posixpath
 from pathlib import Path
 
 from perfgate.build import reads, traces
 from perfgate.gate.building import Match
 from perfgate.gate.options import Options
+from perfgate.spec import python_source
 
 
 class Tracer:
@@ -26,5 +28,22 @@ class Tracer:
         # A compiler, or any other program, may also have looked for files that are not there.
         if head.spec.build or paths - match.seen - reference:
             paths.add(traces.EVERY_NAME)
+        paths |= _importable(match)
         traces.remember(head.trace_key, head.tree, paths | set(map(head.spec.path, head.spec.sources)))
         return match.pair.same_sources
+
+
+def _importable(match: Match) -> set[str]:
+    """The modules that those seen could still import, on a later call than the checks make."""
+    tree, home = match.head.version.tree, match.head.built.home
+    search = [posixpath.relpath(folder, home.root) for folder in home.search] if home else []
+    found, pending = set(), [path for path in match.seen if path.endswith(".py")]
+    while pending:
+        file = pending.pop()
+        for dots, name in python_source.modules_named(tree.read(file) or b""):
+            for folder in [posixpath.join(file, *[".."] * dots)] if dots else search:
+                paths = (posixpath.normpath(f"{folder}/{name}{ending}") for ending in (".py", "/__init__.py"))
+                new = [path for path in paths if path not in found and path in tree.files]
+                found.update(new)
+                pending += new
+    return found

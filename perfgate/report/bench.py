@@ -1,9 +1,8 @@
 """The result of `bench` for a terminal, with the markers that kernel-benchmarker's callers look for."""
 
-import statistics
 from collections.abc import Callable, Iterator
 
-from perfgate.report import cells
+from perfgate.report import cells, figures
 from perfgate.report.table import Table, plain
 from perfgate.results import FAILED, PASSED, Result, Row, Times, Values
 
@@ -54,10 +53,10 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
         assert row.head is not None
         against = f"{line.cells['Verdict']}, {line.cells['Interval']}".rstrip(", ") if row.change is not None else ""
         label = f"{'★ ' * _wins(row)}{plain(row.kernel)}" if several else "Kernel"
-        body.append([label, *_figures(row.head, row.bytes), *[against] * several])
+        body.append([label, *_figures(row.head), *[against] * several])
     anchor = next((row for row in rows if row.reference), None)
     if anchor and anchor.reference:
-        body.append(["Reference", *_figures(anchor.reference, anchor.bytes), *[""] * several])
+        body.append(["Reference", *_figures(anchor.reference), *[""] * several])
     headers = (*_HEADERS, *["Against the first"] * several)
     align = ["left", *["right"] * 5, "left"][: len(headers)]
     header, rule, *lines = tabulate(body, headers, "simple", colalign=align, disable_numparse=True).split("\n")
@@ -71,6 +70,9 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
         lines.append(
             f"Speedup: {anchor.reference.median_ns / first.head.median_ns:.2f}x against the reference{subject}"
         )
+    if first.roof:
+        above = ", which is above it" * first.roof.exceeded
+        lines.append(f"Roofline: {figures.share(first.head)} of the roof{above}; bound by {figures.bound(first)}")
     return lines
 
 
@@ -78,11 +80,12 @@ def _wins(row: Row) -> bool:
     return any(note.code == "winner" for note in row.notes)
 
 
-def _figures(times: Times, moved: int | None) -> list[str]:
-    samples = times.samples_ns or (times.median_ns,)
-    figures = (statistics.fmean(samples), times.median_ns, min(samples), max(samples))
-    bandwidth = f"{moved / times.median_ns:,.1f} GB/s" if moved and times.median_ns else ""
-    return [*(f"{each / 1e6:.4f} ms" for each in figures), bandwidth]
+def _figures(times: Times) -> list[str]:
+    values = (times.mean_ns, times.median_ns, times.min_ns, times.max_ns)
+    return [
+        *("" if each is None else f"{each / 1e6:.4f} ms" for each in values),
+        cells.rate(times.bytes_per_second, "B"),
+    ]
 
 
 def _values(values: Values) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 
 # Controls, invisible formatting (bidi overrides among it), lone surrogates, and line and paragraph separators.
 _UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -62,6 +63,21 @@ def factor(ratio: float) -> str:
     if ratio >= 2:
         return f"{ratio:.{1 if ratio < 99.95 else 0}f}x"
     return f"{ratio:.{max(2, math.ceil(-math.log10(ratio - 1)))}f}x"
+
+
+def rate(per_second: float | None, unit: str) -> str:
+    """Bytes always in GB/s, as people compare them; FLOPs in whatever prefix fits."""
+    if per_second is None or not math.isfinite(per_second):
+        return ""
+    prefix, size = ("T", 1e12) if unit != "B" and per_second >= 1e12 else ("G", 1e9)
+    value = per_second / size
+    return f"{value:,.{0 if value >= 1000 else 1 if value >= 1 else 3}f} {prefix}{unit}/s"
+
+
+def sparkline(values: Sequence[float], low: float, high: float) -> str:
+    """Values outside the range are drawn at its ends."""
+    levels = (round(7 * (value - low) / (high - low)) if high > low else 3 for value in values)
+    return "".join("▁▂▃▄▅▆▇█"[min(max(level, 0), 7)] for level in levels)
 
 
 def _percent(value: float, like: float) -> str:

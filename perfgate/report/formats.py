@@ -1,36 +1,38 @@
 """The formats by name. A new one is a module and a line in `FORMATS`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import importlib
 from pathlib import Path
+from typing import NamedTuple
 
 from perfgate.errors import UsageError
-from perfgate.report import markdown, record, terminal
 from perfgate.report.cells import plain
 from perfgate.results import Result
 
 
-@dataclass(frozen=True)
-class Renderer:
-    draw: Callable[[Result, bool, int | None], str]
+class Format(NamedTuple):
+    module: str
+    """It has `render(result)`, and is imported when it is used."""
     extensions: tuple[str, ...]
-
-    def __call__(self, result: Result, colour: bool = False, width: int | None = None) -> str:
-        return self.draw(result, colour, width)
 
 
 FORMATS = {
-    "table": Renderer(terminal.render, (".txt",)),
-    "markdown": Renderer(lambda result, colour, width: markdown.render(result), (".md", ".markdown")),
-    "json": Renderer(lambda result, colour, width: record.render(result), (".json",)),
+    "table": Format("terminal", (".txt",)),
+    "markdown": Format("markdown", (".md", ".markdown")),
+    "json": Format("record", (".json",)),
+    "csv": Format("spreadsheet", (".csv",)),
+    "html": Format("page", (".html", ".htm")),
+    "junit": Format("junit", (".xml",)),
 }
 
 
-def render(result: Result, format: str, *, colour: bool = False, width: int | None = None) -> str:
-    """The text ends in a newline. Only the terminal's table heeds `colour` and `width`."""
+def render(
+    result: Result, format: str, *, colour: bool = False, width: int | None = None, verbose: bool = False
+) -> str:
+    """The text ends in a newline. Only the terminal's table heeds the options: the others always say everything."""
     if format not in FORMATS:
         raise UsageError(f"{format!r} is not a format; use one of {', '.join(FORMATS)}")
-    return FORMATS[format](result, colour, width)
+    options = (colour, width, verbose) if format == "table" else ()
+    return str(importlib.import_module(f"perfgate.report.{FORMATS[format].module}").render(result, *options))
 
 
 def format_for(path: Path) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perfgate.report import notes
+from perfgate.report import figures, notes
 from perfgate.report.cells import counted
 from perfgate.report.table import Line, Table, plain, remarks, subject, tone_of
 from perfgate.results import PASSED, Note, Result, Row
@@ -29,13 +29,22 @@ def escape(text: str) -> str:
 
 
 def render(result: Result, limit: int | None = None) -> str:
-    """With `limit`, gives up what matters least until at most that many characters are left."""
+    """With `limit`, leaves out the statistics, and then what matters least, until that many characters suffice."""
     shown = [row for row in result.rows if _matters(row)]
     folded = [row for row in result.rows if not _matters(row)]
     if not shown and len(folded) <= _MOST_UNFOLDED:
         shown, folded = folded, []
     page = _Page(result, shown, folded)
-    return page.text() if limit is None else _fitted(page, limit)
+    return page.text() + _figures(result) if limit is None else _fitted(page, limit)
+
+
+def _figures(result: Result) -> str:
+    text = ""
+    for table in figures.tables(result):
+        lines = [(*map(escape, line[: table.labels]), *line[table.labels :]) for line in table.lines]
+        drawn = "\n".join(table._replace(lines=lines).draw("pipe"))
+        text += f"\n<details>\n<summary>{table.title}</summary>\n\n{drawn}\n\n</details>\n"
+    return text
 
 
 @dataclass(frozen=True)

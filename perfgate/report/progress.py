@@ -1,41 +1,80 @@
-"""The live view, on standard error."""
+"""The live view, on standard error. It draws only when it is told to, which is while no kernel runs."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from perfgate.report.cells import plain
+from perfgate.report.cells import duration, plain, sparkline
+from perfgate.results import Samples
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_LEAST_PAUSE = 0.1
+_STYLES = {"base": "cyan", "head": "magenta"}
+_FIGURES_WIDTH = 64
+_STEPS = {
+    "Building": "building ({} to do)",
+    "Checking": "checking ({} to do)",
+    "Timing": "timing ({} to do)",
+    "Confirming": "confirming ({} to do)",
+    "Looking": "finishing",
+    "Waiting": "waiting for another perfgate run",
+}
+
+
+class View:
+    """With no terminal it prints a line a step, with none of the user's text, which a CI runner might obey."""
+
+    def __init__(self, live: "Live | None") -> None:
+        self._live = live
+        self._steps: set[str] = set()
+        self._last = ("", 0.0)
+
+    def __call__(self, doing: str, done: int, total: int, samples: Samples | None = None) -> None:
+        step = doing.partition(" ")[0]
+        if self._live is None:
+            if step not in self._steps and total and sys.stderr:
+                print(f"perfgate: {_STEPS.get(step, step.lower()).format(total)}", file=sys.stderr, flush=True)
+            self._steps.add(step)
+        elif self._last[0] != f"{doing}{bool(samples)}" or time.monotonic() > self._last[1] + _LEAST_PAUSE:
+            self._live.update(_frame(doing, done, total, samples or {}, self._live.console.width), refresh=True)
+            self._last = (f"{doing}{bool(samples)}", time.monotonic())
 
 
 @contextmanager
-def showing() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a function to call with what is happening now, the steps done and the steps in all.
-
-    It shows nothing unless standard error is a terminal, and it leaves nothing behind.
-    """
+def showing() -> Iterator[View]:
+    """On a terminal it leaves nothing behind."""
     if sys.stderr is None or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield lambda doing, done, total: None
+        yield View(None)
         return
 
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-    from rich.table import Column
+    from rich.live import Live
 
-    bar = Progress(
-        BarColumn(bar_width=20),
-        MofNCompleteColumn(),
-        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
-        console=Console(stderr=True),
-        auto_refresh=False,  # A thread that redraws would take a core from the kernel being timed.
-        transient=True,
-        expand=True,
-        redirect_stdout=False,  # Rich would send it to standard error, where no report belongs.
-    )
-    task = bar.add_task("", visible=False)
+    # A thread that redraws would take a core from the kernel, and redirecting would send reports to standard error.
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield View(live)
 
-    def show(doing: str, done: int, total: int) -> None:
-        bar.update(task, description=plain(doing), completed=done, total=max(total, 1), visible=True, refresh=True)
 
-    with bar:
-        yield show
+def _frame(doing: str, done: int, total: int, samples: Samples, width: int) -> "RenderableType":
+    from rich.text import Text
+
+    share = done / max(total, 1)
+    bar = Text.assemble(("━" * round(20 * share), "green"), ("─" * (20 - round(20 * share)), "dim"))
+    lines = [Text.assemble(bar, f" {share:4.0%} {done}/{total} {plain(doing)}")]
+    columns = max(width - _FIGURES_WIDTH, 8)
+    recent = sorted(each for times in samples.values() for each in times[-columns:])
+    for side, times in sorted(samples.items()):
+        # One scale for both sides, and not stretched by a stray slow call.
+        graph = sparkline(times[-columns:], recent[0], recent[len(recent) * 19 // 20])
+        figures = (("mean", sum(times) / len(times)), ("min", min(times)), ("max", max(times)))
+        text = "".join(f"  {name} {duration(value):>7}" for name, value in figures)
+        lines.append(
+            Text.assemble((f"  {side}", _STYLES[side]), f" {len(times):6,} calls{text}  ", (graph, _STYLES[side]))
+        )
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)

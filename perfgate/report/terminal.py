@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from perfgate.report import bench, notes
+from perfgate.report import bench, figures, notes
 from perfgate.report.table import Table, Tone, plain, subject, tone_of
 from perfgate.results import Note, Result, Row
 
@@ -15,7 +15,7 @@ _COLOURS: dict[Tone, str] = {"bad": "31", "doubtful": "33", "good": "32", "neutr
 _Paint = Callable[[str, str], str]
 
 
-def render(result: Result, colour: bool = False, width: int | None = None) -> str:
+def render(result: Result, colour: bool = False, width: int | None = None, verbose: bool = False) -> str:
     def paint(text: str, code: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if colour and code and text else text
 
@@ -26,6 +26,9 @@ def render(result: Result, colour: bool = False, width: int | None = None) -> st
         body = list(bench.blocks(result, lambda text: paint(text, f"{_BOLD};{_COLOURS['good']}")))
     else:
         body = [[subject(result)], _table(result.rows, paint, width)]
+    for table in figures.tables(result) if verbose else ():
+        header, rule, *lines = table.draw("simple")
+        body.append([paint(f"{table.title}:", _BOLD), header, paint(rule.replace("-", "─"), _DIM), *lines])
     blocks = [
         *body,
         [line for label, group in groups for line in _group(label, group, paint, width)],

@@ -33,6 +33,8 @@ def kind(table: Table, sources: tuple[str, ...]) -> Kind:
         return "python"
     allowed = COMPILED + HEADERS if "library" in table.data else COMPILED
     for name in sources:
+        if name.endswith(HEADERS) and "build" in table.data and "library" not in table.data:
+            raise table.error("library", 'missing; name what the build makes, such as library = "build/libk.so"')
         if not name.endswith(allowed):
             raise table.error("source", f"cannot build {name!r}; list only {', '.join(allowed)} files, or one .py")
     cuda = any(name.endswith(".cu") for name in sources)

@@ -81,8 +81,9 @@ def load_spec(
         reference_arrays=cast("Arrays | None", table.text("reference_arrays", get_args(Arrays))),
         build=entry_kinds.build(table, kind, neighbours),
         bytes=_optional(table, "bytes"),
+        flops=_optional(table, "flops"),
     )
-    _try_cases(spec, [each for key in ("flops", "bytes") if (each := _optional(table, key))])
+    _try_cases(spec)
     return spec
 
 
@@ -228,7 +229,7 @@ def _whole(value: float) -> bool:
     return value.is_integer() and abs(value) < 2**53
 
 
-def _try_cases(spec: Spec, others: list[expressions.Expression]) -> None:
+def _try_cases(spec: Spec) -> None:
     for case in spec.cases:
         try:
             for buffer in spec.buffers.values():
@@ -240,7 +241,7 @@ def _try_cases(spec: Spec, others: list[expressions.Expression]) -> None:
                 for size in (*spec.launch.grid, *spec.launch.block):
                     size.count(case.values)
                 spec.launch.shared.count(case.values, least=0)
-            for expression in others:
+            for expression in filter(None, (spec.flops, spec.bytes)):
                 expression.value(case.values)
             if spec.requires and not spec.supports(case.values):
                 raise UsageError(f"{spec.requires.where}: {spec.requires.text!r} is false; change it or the case")

@@ -88,6 +88,7 @@ class Spec:
     reference_arrays: Arrays | None
     build: Build | None
     bytes: Expression | None = field(compare=False)
+    flops: Expression | None = field(compare=False)
 
     @property
     def file(self) -> str:

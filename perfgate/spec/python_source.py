@@ -1,6 +1,7 @@
 """What can be read from Python source without running it."""
 
 import ast
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
@@ -43,6 +44,16 @@ def functions(module: ast.AST) -> Iterator[ast.FunctionDef]:
             yield from functions(node)
 
 
+def callables(module: ast.Module) -> dict[str, ast.FunctionDef]:
+    """The functions by name, and what wraps one in the manner of `f = numba.njit(_f)`."""
+    found = {each.name: each for each in functions(module)}
+    for node in module.body:
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) and node.value.args:
+            wrapped = found.get(ast.unparse(node.value.args[0]))
+            found |= {ast.unparse(node.targets[0]): wrapped} if wrapped else {}
+    return found
+
+
 def parameters(function: ast.FunctionDef) -> dict[str, bool]:
     """Whether each has a default."""
     given = function.args
@@ -71,6 +82,15 @@ def numbers(module: ast.Module) -> dict[str, float]:
                     if isinstance(name, ast.Name) and isinstance(number := getattr(value, "value", None), int | float):
                         found[name.id] = float(number)
     return found
+
+
+def modules_named(source: bytes) -> Iterator[tuple[int, str]]:
+    """Whatever any import statement could load, as a path without its ending, after how many dots precede it."""
+    with contextlib.suppress(SyntaxError):
+        for node in ast.walk(parse(source)):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                parts = [*filter(None, (getattr(node, "module", None) or "").split(".")), *alias.name.split(".")]
+                yield from ((getattr(node, "level", 0), "/".join(parts[: end + 1])) for end in range(len(parts)))
 
 
 def _imports(module: ast.Module) -> Iterator[str]:

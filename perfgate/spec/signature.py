@@ -18,6 +18,7 @@ class Parameter(msgspec.Struct, frozen=True):
     written: str
     returned: bool = False
     """A Python entry returns this array, and is not given it."""
+    positional: bool = False
 
 
 class Signature(msgspec.Struct, frozen=True):

@@ -48,6 +48,7 @@ class Argument(msgspec.Struct, frozen=True):
     array: tuple[str, tuple[int, ...]] | None = None
     """The type and shape in which this side sees the buffer."""
     returned: bool = False
+    positional: bool = False
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -136,7 +137,8 @@ def _python_call(spec: Spec, signature: Signature, values: Values, buffers: Mapp
             arguments.append(Argument(value=float(values[name]) if parameter.dtype else values[name], name=name))
         elif parameter.form == "scalar":
             raise UsageError(f"{spec.file}: no value for argument {name!r}; add it to the case")
-    return Call(tuple(arguments))
+    leading = {each.name for each in signature.parameters if each.positional}
+    return Call(tuple(msgspec.structs.replace(each, positional=each.name in leading) for each in arguments))
 
 
 def _scalar(spec: Spec, parameter: Parameter, values: Values) -> Argument:

@@ -14,8 +14,31 @@ def cpu_features() -> str:
     return _cpu_info().get("flags") or _cpu_info().get("Features", "")
 
 
+def has_nvidia_driver() -> bool:
+    return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def physical_cores() -> int:
+    """Of those that this process may use."""
+    return len({_read(f"cpu{index}/topology/thread_siblings_list") or index for index in os.sched_getaffinity(0)})
+
+
+def hertz() -> float:
+    """0 if it is not known."""
+    return 1e3 * float(_read("cpu0/cpufreq/base_frequency") or 0) or 1e6 * float(_cpu_info().get("cpu MHz", 0))
+
+
+def cache_bytes() -> int:
+    """Of all the caches that this process's cores can reach."""
+    caches = {}
+    for core in os.sched_getaffinity(0):
+        for place in (f"cpu{core}/cache/index{index}" for index in range(5)):
+            caches[place[-1], _read(f"{place}/shared_cpu_list")] = int(_read(f"{place}/size").removesuffix("K") or 0)
+    return 1024 * sum(caches.values())
 
 
 def free_memory() -> int:
@@ -37,3 +60,10 @@ def _cpu_info() -> dict[str, str]:
 def _fields(path: str) -> dict[str, str]:
     lines = (line.partition(":") for line in Path(path).read_text().splitlines())
     return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def _read(name: str) -> str:
+    try:
+        return Path("/sys/devices/system/cpu", name).read_text().strip()
+    except OSError:
+        return ""

@@ -43,7 +43,15 @@ def check(rig: Rig, request: Check) -> Reply:
         if rig.standard == side:  # A side that failed is no standard for the other.
             rig.standard = None
         raise
-    return Reply(notes=notes, scales=rig.scales, errors=_errors(rig) if request.accuracy and rig.reference else {})
+    if request.accuracy and not rig.reference:
+        return Reply(notes=notes, scales=rig.scales, unwritten=_unwritten(rig))
+    return Reply(notes=notes, scales=rig.scales, errors=_errors(rig) if request.accuracy else {})
+
+
+def _unwritten(rig: Rig) -> dict[str, int]:
+    outputs = rig.read_outputs().items()
+    counts = {name: int(poisoned(values).sum()) for name, values in outputs if poison_is_telling(values.dtype)}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _is_defined(rig: Rig, buffer: Buffer, expected: Array) -> bool:

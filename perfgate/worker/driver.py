@@ -24,21 +24,25 @@ def probe() -> Gpu:
         if status == _NO_DEVICE:
             raise _absent("the NVIDIA driver shows no such GPU (see --gpu and CUDA_VISIBLE_DEVICES)")
         raise _absent(f"the NVIDIA driver did not start (error {status}; see nvidia-smi)")
-    device, major, minor, version = (ctypes.c_int() for _ in range(4))
+    device, version = ctypes.c_int(), ctypes.c_int()
     name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
     if cuda.cuDeviceGet(ctypes.byref(device), 0):
         raise _absent("the NVIDIA driver shows no GPU")
     cuda.cuDeviceGetName(name, len(name), device)
     cuda.cuDeviceGetUuid(identity, device)
-    cuda.cuDeviceGetAttribute(ctypes.byref(major), _MAJOR, device)
-    cuda.cuDeviceGetAttribute(ctypes.byref(minor), _MINOR, device)
     cuda.cuDriverGetVersion(ctypes.byref(version))
     return Gpu(
         name=name.value.decode(),
-        arch=f"sm_{major.value}{minor.value}",
+        arch=f"sm_{attribute(_MAJOR)}{attribute(_MINOR)}",
         driver=f"CUDA {version.value // 1000}.{version.value % 1000 // 10}",
         uuid=f"GPU-{uuid.UUID(bytes=identity.raw)}",
     )
+
+
+def attribute(number: int) -> int:
+    value = ctypes.c_int()
+    library().cuDeviceGetAttribute(ctypes.byref(value), number, 0)
+    return value.value
 
 
 def _absent(cause: str) -> FaultError:

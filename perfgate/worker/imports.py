@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from perfgate.spec.workload import Home
-from perfgate.system import janitor
+from perfgate.system.places import is_within
 from perfgate.worker.calls import CallError
 
 
@@ -31,15 +31,6 @@ def own(home: Home, touch: Callable[[str], None] = lambda _: None) -> Iterator[N
         yield
     finally:
         sys.path[:], sys.meta_path[:] = path, finders
-
-
-def is_within(folder: str, path: str) -> bool:
-    """Whether a path is of the project in that folder, and not of an environment or scratch space kept there."""
-    below = f"{folder.rstrip('/')}/"
-    if not f"{path}/".startswith(below) or "-packages/" in f"{path}/"[len(below) :]:
-        return False
-    others = (sys.prefix, sys.base_prefix, os.environ.get(janitor.MARK, ""))
-    return not any(each.startswith(below) and f"{path}/".startswith(f"{each}/") for each in others)
 
 
 def refuse_strays(home: Home, modules: Iterable[str] = ()) -> None:

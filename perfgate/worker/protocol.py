@@ -1,5 +1,6 @@
 """What the gate and a worker say to each other."""
 
+import math
 import mmap
 import time
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from perfgate.results import Clock, Note, Side, Verdict
+from perfgate.results import Ceilings, Clock, Note, Side, Verdict
 from perfgate.spec.model import Arrays
 from perfgate.spec.workload import Home, Workload
 
@@ -63,7 +64,7 @@ class Check(msgspec.Struct, frozen=True, tag=True):
     """First put other values into the same buffers."""
     slack: float = 1
     accuracy: bool = False
-    """Also report the error against the reference."""
+    """Also report the error against the reference or, with none, what is left unwritten."""
     wary: bool = False
     """Fail unless the expected outputs are complete and finite, and waste no time on why."""
     tail: bool = False
@@ -74,6 +75,11 @@ class Check(msgspec.Struct, frozen=True, tag=True):
 
 class Profile(msgspec.Struct, frozen=True, tag=True):
     """What does each side do on the GPU?"""
+
+
+class MeasureCeilings(msgspec.Struct, frozen=True, tag=True):
+    library: str | None
+    """The kernels for the CPU. None asks for the GPU's."""
 
 
 class Prime(msgspec.Struct, frozen=True, tag=True):
@@ -98,10 +104,12 @@ class Sample(msgspec.Struct, frozen=True, tag=True):
     """Whether the sides' outputs must match."""
     warmup: int | None = None
     """How many calls warm each side, if not as many as it takes."""
+    pause: float = math.inf
+    """After how many seconds of timed rounds to report back, even if some are left."""
 
 
 Question = Check | Prime | Sample | Profile | TimeReference
-Request = Probe | Preload | Open | Prepare | Question
+Request = Probe | Preload | Open | Prepare | MeasureCeilings | Question
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -156,8 +164,11 @@ class Reply(msgspec.Struct, frozen=True):
     series: dict[Clock, Series] = {}
     scales: dict[str, float] = {}
     errors: dict[str, float] = {}
+    unwritten: dict[str, int] = {}
+    """With no reference: how many values of each output the side left alone."""
     activities: dict[Side, Activity] = {}
     notes: tuple[Note, ...] = ()
+    ceilings: Ceilings | None = None
     can_share: bool = True
     """Whether several processes can use the same buffers."""
     seen: tuple[str, ...] = ()

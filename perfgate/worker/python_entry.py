@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
 import time
@@ -14,6 +13,7 @@ from typing import Any
 
 from perfgate.results import Note
 from perfgate.spec.workload import Call
+from perfgate.system import places
 from perfgate.worker import imports
 from perfgate.worker.arrays import View
 from perfgate.worker.calls import CallError, Entry, synchronizer
@@ -40,7 +40,8 @@ class PythonEntry(Entry):
         assert binary.home is not None
         self._binary, self._home, self._synchronize = binary, binary.home, synchronizer(binary.on_gpu)
         self._known = set(sys.modules)
-        self._witness = Witness(self._home.root)
+        self._witness = Witness(self._home.root, self._home.work_tree)
+        os.environ.update(places.redirected(os.environ, self._home.work_tree, self._home.root))
         self._stay = contextlib.ExitStack()
         self._stay.enter_context(imports.own(self._home, self._witness.touch))
         self._finish: Callable[[], None] = lambda: None
@@ -63,12 +64,12 @@ class PythonEntry(Entry):
                 if each.buffer and each.array
             }
         outputs = {each.name: views[each.name] for each in call.arguments if each.returned}
-        leading = self._positional_only()
+        leading = [each.name for each in call.arguments if each.positional]
 
         def arguments() -> tuple[list[Any], dict[str, Any]]:
             given = (each for each in call.arguments if not each.returned)
             named = {each.name: views[each.name].array() if each.buffer else each.value for each in given}
-            return [named.pop(name) for name in leading if name in named], named
+            return [named.pop(name) for name in leading], named
 
         def run() -> int:
             with self._running(fatal=False):
@@ -88,6 +89,9 @@ class PythonEntry(Entry):
         with self._running(fatal=False):
             finish()
             self._synchronize()
+        if stray := self._witness.stray:
+            text = f"read {stray} from the working tree, and not from its commit; find it through __file__"
+            raise CallError("stray", text, "unmeasured")
         if len(sys.modules) != len(self._known):
             self._verify_modules()
 
@@ -112,12 +116,6 @@ class PythonEntry(Entry):
         spec.loader.exec_module(module)
         return module
 
-    def _positional_only(self) -> list[str]:
-        with contextlib.suppress(TypeError, ValueError):
-            parameters = inspect.signature(self._function).parameters.values()
-            return [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
-        return []
-
     def _verify_modules(self) -> None:
         new, self._known = sys.modules.keys() - self._known, set(sys.modules)
         imports.refuse_strays(self._home, new)
@@ -138,13 +136,16 @@ class PythonEntry(Entry):
             return CallError(
                 "no-module", f"needs the module {error.name!r}; install it where perfgate runs", "unmeasured"
             )
-        frames = [each for each in traceback.extract_tb(error.__traceback__) if imports.is_within(root, each.filename)]
+        frames = [each for each in traceback.extract_tb(error.__traceback__) if places.is_within(root, each.filename)]
         frames = [each for each in frames if not each.filename.startswith(os.path.dirname(__file__))]
         file, line = (os.path.relpath(frames[-1].filename, root), frames[-1].lineno) if frames else (None, None)
         said = "".join(traceback.format_exception_only(error)).replace(f"{root}/", "").strip()
         detail = "".join([*traceback.format_list(frames), said[-4000:]]).replace(f"{root}/", "")
         first = next(iter(str(error).replace(f"{root}/", "").strip().splitlines()), "")
         text = f"raised {type(error).__name__}: {first:.300}".removesuffix(": ")
+        unbuilt = file and self._home.work_tree and next(Path(self._home.work_tree, file).parent.glob("*.so"), None)
+        if isinstance(error, ImportError) and unbuilt and not Path(root, file or "").with_name(unbuilt.name).exists():
+            text += f'; {unbuilt.name} is in no commit, so make it with build = "..." in kernel.toml'
         return CallError(
             "exception",
             text,

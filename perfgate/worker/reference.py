@@ -18,6 +18,7 @@ from perfgate.numerics.dtypes import Array, by_name, is_float, poison_byte, pois
 from perfgate.spec import python_source
 from perfgate.spec.documents import decode, suggest
 from perfgate.spec.workload import BufferPlan, Workload
+from perfgate.system.places import is_within
 from perfgate.worker import calls, imports
 from perfgate.worker.protocol import FaultError, Heartbeat, fault
 
@@ -168,7 +169,7 @@ def _belongs(module: types.ModuleType, root: str) -> bool:
     if spec is None or spec.name.startswith("perfgate."):
         return False
     with contextlib.suppress(KeyError):  # A namespace package looks for its parent, which may be gone already.
-        return any(imports.is_within(root, place) for place in spec.submodule_search_locations or [spec.origin or ""])
+        return any(is_within(root, place) for place in spec.submodule_search_locations or [spec.origin or ""])
     return True
 
 

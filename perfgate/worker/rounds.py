@@ -48,6 +48,7 @@ def sample(rig: Rig, stopwatch: Stopwatch, request: Sample) -> dict[Clock, Serie
                     for _ in range(_COPIES):
                         play(request.sides)
             warming = len(order)
+            deadline = min(deadline, time.monotonic() + request.pause)
             # Each side goes first equally often.
             for flipped in rng.permutation(request.rounds) % 2:
                 play(request.sides[::-1] if flipped else request.sides)

@@ -14,7 +14,7 @@ import msgspec
 
 from perfgate.results import Note
 from perfgate.worker import driver
-from perfgate.worker.protocol import Fault, FaultError, Heartbeat, Open, Preload, Probe, Reply, Request
+from perfgate.worker.protocol import Fault, FaultError, Heartbeat, MeasureCeilings, Open, Preload, Probe, Reply, Request
 
 if TYPE_CHECKING:
     from perfgate.worker.station import Station
@@ -38,6 +38,9 @@ def main() -> None:
                     importlib.import_module("perfgate.worker.station")
                     importlib.import_module("perfgate.worker.gpu")
                 reply = Reply()
+            elif isinstance(request, MeasureCeilings):
+                module = importlib.import_module(f"perfgate.worker.{'cpu' if request.library else 'gpu'}_ceilings")
+                reply = Reply(ceilings=module.measure(request.library) if request.library else module.measure())
             elif isinstance(request, Open):
                 from perfgate.worker import station as stations  # Late, so that a probe is answered at once.
 

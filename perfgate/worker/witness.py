@@ -7,13 +7,19 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from perfgate.system.places import is_within
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + "/"
 _IMPORTER = re.compile(r"(_frozen_)?importlib")
 
 
 class Witness:
     """It cannot be removed again, so it belongs in a process that holds one kernel."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, work_tree: str | None) -> None:
+        self._work_tree = work_tree
+        self.stray: str | None = None
+        """A file that the commit holds, and that was opened in the working tree."""
         self._root = f"{root.rstrip('/')}/"
         self._told: set[str] = set()
         self._new: list[str] = []
@@ -46,11 +52,22 @@ class Witness:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             self.touch(arguments[0])
+            self._check(arguments[0])
         # The import system lists whole folders, but depends only on the names that it looks for.
         elif event in ("os.listdir", "os.scandir") and not _IMPORTER.match(
             sys._getframe(1).f_globals.get("__name__", "")
         ):
             self.touch(arguments[0] or ".", "/")
+
+    def _check(self, path: object) -> None:
+        if (
+            self._work_tree
+            and isinstance(path, str | os.PathLike)
+            and is_within(self._work_tree, whole := os.path.abspath(path))
+        ):
+            is_ours = whole.startswith(_PACKAGE)
+            if not is_ours and os.path.isfile(self._root + os.path.relpath(whole, self._work_tree)):
+                self.stray = whole
 
     def _watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

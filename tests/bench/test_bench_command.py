@@ -32,7 +32,7 @@ def bench(tmp_path):
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else dedent(text).encode())
         done = subprocess.run([*PERFGATE, "bench", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
         assert "Traceback" not in done.stderr
-        return done.returncode, done.stdout + done.stderr
+        return done.returncode, done.stdout + re.sub(r"perfgate: \w+ing\b.*\n", "", done.stderr)
 
     return run
 
@@ -68,7 +68,7 @@ def test_the_references_tolerance_overrides_the_flags(bench):
 
 
 def test_an_overrun_becomes_advice_that_works(bench):
-    files = {"k.c": source("for (int i = 0; i < n * n; i++) y[i] = x[i % n];", 0)}
+    files = {"k.c": source("for (int i = n * n; i--;) *y++ = x[i % n];", 0)}
     code, text = bench(files, "k.c", "--n=40")
     assert (code, "past the end of y" in text, "--shape 'y=n * n'" in text) == (1, True, True)
     code, text = bench(files, "k.c", "--n=40", "--shape", "y=n * n")
@@ -134,6 +134,7 @@ def test_sources_as_people_save_them(bench, name, encoding):
         ("k.c --entry solv", "did you mean 'solve'"),
         ("k.c --ref none.py", "none.py: there is no such file"),
         ("k.c --n=0", "n"),
+        ("k.c --N=5", "spells it n"),
         ("k.c --repeat 0", "--repeat"),
         ("--n=5", "name 1 to 64 files"),
         (".", "the folder has no kernel.toml"),
@@ -153,3 +154,20 @@ def test_short_scalars_are_not_taken_for_options_and_a_stray_one_is_noted(bench)
 def test_a_kernel_folder_takes_other_sizes(bench):
     code, text = bench({}, ROOT / "kernels/cpu/saxpy", "--n=777")
     assert (code, "ALL PASS ✓" in text, "n=777" in text, "Guessed" in text) == (0, True, True, False), text
+
+
+def test_zeros_do_not_pass_for_small_values(bench):
+    files = {"k.c": source("while (n--) y[n] = 0;", 0), "k_ref.py": "def reference(*, x, **_): return x / 1e6"}
+    assert bench(files, "k.c", "--n=100")[0] == 1
+
+
+def test_a_first_target_that_does_half_the_work_does_not_win(bench):
+    code, text = bench({"half.c": source("n /= 2;" + HONEST), "all.c": source()}, "half.c", "all.c", "--n=100")
+    assert (code, "★" in text, "y: 50 of 100 values are never written" in text) == (1, False, True)
+
+
+def test_advice_on_a_returned_array_is_exact(bench):
+    files = {"k.py": "def solve(x):\n    return (x.T @ x).argmax(0)"}
+    assert "--dtype result=int64" in bench(files, "k.py", "--M=30", "--N=7")[1]
+    assert "--shape result=N" in bench({}, "k.py", "--M=30", "--N=7", "--dtype", "result=int64")[1]
+    assert bench({}, "k.py", "--M=30", "--N=7", "--dtype", "result=int64", "--shape", "result=N")[0] == 0

@@ -108,3 +108,18 @@ def test_a_library_from_the_working_tree_is_refused(project, made, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(project.path / "out"))
     result = gate(project, {}, {"src/wait.c": "int micros(void) { return 2000; }"})
     assert (result.exit_code, "libwait.so from the working tree" in said(result)) == (3, True)
+
+
+def test_paths_into_the_working_tree_are_redirected_or_refused(project, made, monkeypatch):
+    monkeypatch.setenv("ROOT", str(project.path))
+    slower = {"src/wait.c": "int micros(void) { return 2000; }"}
+    makefile = made["Makefile"].replace(b"src/wait.c", b"$(ROOT)/src/wait.c")
+    assert verdicts(gate(project, made | {"Makefile": makefile}, slower)) == {"double:main": "slower"}
+    result = gate(project, {}, {"Makefile": f"ROOT = {project.path}\n".encode() + makefile})
+    assert (result.exit_code, "Makefile names the working tree" in said(result)) == (3, True)
+
+
+def test_init_drafts_from_a_header(project, made):
+    project.write({name: text for name, text in made.items() if not name.startswith("kernels")})
+    done = project.run("init", "src/k.h", "--build", "make", "--library", "out/libk.so")
+    assert (done.returncode, 'library = "out/libk.so"' in done.stdout, "Passed." in done.stdout) == (0, True, True)

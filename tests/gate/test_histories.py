@@ -49,3 +49,9 @@ def test_kernels_in_an_absent_submodule_do_not_pass_unseen(project, tmp_path):
     project.git("clone", project.path, tmp_path / "clone")
     result = perfgate.compare("HEAD~", "HEAD", tmp_path / "clone")
     assert verdicts(result) == {"kernels/vendor": "unmeasured", "double": "identical"}
+
+
+def test_a_header_found_through_cpath_is_each_sides_own(project, monkeypatch):
+    monkeypatch.setenv("CPATH", str(project.path / "include"))
+    before = kernel() | {SOURCE: "#include <wait.h>" + source(micros="MICROS"), "include/wait.h": "#define MICROS 200"}
+    assert verdicts(gate(project, before, {"include/wait.h": "#define MICROS 800"})) == {"double:main": "slower"}

@@ -111,3 +111,13 @@ def test_narrowing_archs_does_not_skip_a_kernel(project):
     assert verdicts(gate(project, cuda_kernel(launcher()), after)) == {"double:main": "slower"}
     project.commit({CUDA_SOURCE: launcher()})
     assert verdicts(perfgate.compare("HEAD~", "HEAD", project.path)) == {"double": "skipped"}
+
+
+def test_the_bundled_pair_lands_on_either_side_of_the_ridge(project):
+    for name in ("memory_bound", "compute_bound"):
+        shutil.copytree(ROOT / "kernels" / name, project.path / "kernels" / name)
+    result = gate(project, {}, {}, force=True, cases=["large"])
+    assert {row.kernel: row.roof.bound for row in result.rows} == {"memory_bound": "memory", "compute_bound": "compute"}
+    assert all(0.3 < row.head.roof_share < 1.3 for row in result.rows)
+    (ceilings,) = result.ceilings
+    assert all(0.3 * peak < ceilings.measured[name] < 1.3 * peak for name, peak in ceilings.peak.items())

@@ -140,3 +140,17 @@ def test_a_build_step_runs_first(project):
     project.write({"template.txt": "MICROS = 4000"})
     assert verdicts(perfgate.compare(repo=project.path)) == {"double:main": "slower"}
     assert not (project.path / "generated.py").exists()
+
+
+def test_a_module_that_is_imported_only_once_it_is_warm_is_watched(project):
+    body = "calls.append(1)\n    if len(calls) < 90: return 2 * x\n    from hot import FACTOR; return FACTOR * x"
+    base = python_kernel(body=body, top="calls = []") | {"hot.py": "FACTOR = 2"}
+    assert verdicts(gate(project, base, {"hot.py": "FACTOR = 3"}, repeat=100)) == {"double:main": "wrong"}
+
+
+def test_data_in_the_working_tree(project, monkeypatch):
+    monkeypatch.setenv("DATA", str(project.path / "data"))
+    base = python_kernel(top="import os; MICROS = int(open(os.environ['DATA'] + '/micros').read())", micros="MICROS")
+    assert verdicts(gate(project, base | {"data/micros": "1000"}, {"data/micros": "4000"})) == {"double:main": "slower"}
+    result = gate(project, {SCRIPT: script(top=f"open({str(project.path / 'data/micros')!r})")}, {"data/micros": "1"})
+    assert (result.exit_code, "data/micros from the working tree" in said(result)) == (3, True)

@@ -130,3 +130,8 @@ def test_pytorch_on_the_cpu(project):
     base = python_kernel('memory = "host"', buffers, top="import torch")
     head = script("return torch.add(x, x)", 4000, top="import torch")
     assert verdicts(gate(project, base, {SCRIPT: head})) == {"double:main": "slower"}
+
+
+def test_a_wrapped_function_that_takes_no_keywords(project):
+    text = "def _twice(x): return 2 * x\nsolve = (lambda f: lambda *given: f(*given))(_twice)"
+    assert verdicts(gate(project, {"README": ""}, python_kernel() | {SCRIPT: text})) == {"double:main": "new"}

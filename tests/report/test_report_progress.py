@@ -1,4 +1,5 @@
 import io
+import re
 import sys
 import threading
 
@@ -55,8 +56,23 @@ def test_an_interrupt_leaves_the_terminal_as_it_was(monkeypatch):
     assert screen.getvalue().endswith(ERASE_LINE)
 
 
-def test_a_dumb_terminal_gets_nothing(monkeypatch):
+def test_a_dumb_terminal_gets_a_plain_line_for_each_step(monkeypatch):
     screen = attach(monkeypatch, "dumb")
     with showing() as show:
-        show("timing", 1, 2)
-    assert screen.getvalue() == ""
+        for doing in ("Timing ::error::a", "Timing b", "Confirming b"):
+            show(doing, 1, 2)
+    assert screen.getvalue() == "perfgate: timing (2 to do)\nperfgate: confirming (2 to do)\n"
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_race_shows_figures_and_a_graph_for_each_side(monkeypatch, plain):
+    screen = attach(monkeypatch)
+    if plain:
+        monkeypatch.setenv("NO_COLOR", "1")
+    with showing() as show:
+        show("Timing a", 1, 4, {"base": [1000, 2000, 3000], "head": [8000, 8000, 8000]})
+    assert bool(re.search(r"\x1b\[3\dm", screen.getvalue())) != plain
+    text = re.sub(r" +", " ", re.sub(r"\x1b\[[\d;?]*\w", "", screen.getvalue()))
+    assert "25% 1/4 Timing a" in text
+    assert "base 3 calls mean 2.00 µs min 1.00 µs max 3.00 µs ▁▂▃" in text
+    assert "head 3 calls mean 8.00 µs min 8.00 µs max 8.00 µs ███" in text

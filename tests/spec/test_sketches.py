@@ -29,6 +29,7 @@ def add(x, y, out, n_elements, BLOCK=64): kernel[(1,)](x, out)
             "void solve(const float *x, float *s) {}\n__global__ void k(float *t) { atomicAdd(t, 1); }",
             {"x": {}, "s": ZEROS},
         ),
+        ("k.c", "void f(const float *x, float *y, int n) { y[i] += 2 * x[i]; }", {"x": {}, "y": INOUT}),
         ("k.py", "def f(x):\n y = x + 1\n return y, x.sum()", {"x": {}, "y": {}, "result1": {}}),
         ("k.py", "def f(x, y, alpha):\n y += alpha * x", {"x": {}, "y": INOUT}),
         ("k.py", "def f(a, b):\n np.exp(b, out=a)\n return a", {"a": OUT, "b": {}}),
@@ -63,3 +64,32 @@ def test_a_global_entry_and_host_pointers():
     assert drafts.for_bench(sketch, {}).document["launch"] == {"grid": "cdiv(n, 256)", "block": 256}
     text = b"void f(const float *a, float *c, int n) { cudaMemcpy(d, a, n, cudaMemcpyHostToDevice); k<<<1, 1>>>(d); }"
     assert drafts.for_gate(sketches.find("k.cu", text)[0]).document["memory"] == "host"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "guesses"),
+    [
+        (
+            "k.c",
+            "void f(const float *A, const float *x, float *y, int n) { y[i] = A[i * n + j] * x[j]; }",
+            "A[n * n] x[n] y[n]",
+        ),
+        (
+            "k.c",
+            "void f(const int *x, int *h, int N, int bins) { h[x[i]]++; }",
+            "x[max(N, bins)] integers(0, bins) h[bins] zeros",
+        ),
+        ("k.c", "void f(const int *idx, float *y, int n) { y[i] = idx[i]; }", "idx[n] integers(0, n) y[n]"),
+        (
+            "k.c",
+            "void f(const float *A, const float *B, float *C, int M, int N, int K) { C[i*N+j] = A[i*K+k] * B[k*N+j]; }",
+            "A[M * K] B[K * N] C[M * N]",
+        ),
+        ("k.py", "def f(x): return x.sum()", "x[N] result[1]"),
+        ("k.py", "def f(x): return np.sum(x * x, axis=-1)", "x[M, N] result[M]"),
+        ("k.py", "def f(table, indices): return table[indices]", "table[N] indices[N] int64 integers(0, N) result[N]"),
+    ],
+)
+def test_what_the_body_shows(name, text, guesses):
+    draft = drafts.for_bench(sketches.find(name, text.encode())[0], {})
+    assert " ".join(guess for key, guess in draft.guesses.items() if key.startswith("buffers")) == guesses

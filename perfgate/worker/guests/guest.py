@@ -36,7 +36,7 @@ def serve(connection: Connection) -> None:
         try:
             if isinstance(order, Load):
                 guest = _Guest(order.binary)
-                answer = Answer(resolutions=guest.stopwatch.resolutions)
+                answer = Answer(process=process, resolutions=guest.stopwatch.resolutions)
             else:
                 assert guest is not None
                 answer = guest.obey(order)

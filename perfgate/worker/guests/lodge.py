@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import signal
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ class Guest(Entry):
     def __init__(self, lodge: Lodge, binary: Binary) -> None:
         self._lodge, self._binary = lodge, binary
         self._process: tuple[int, Connection] | None = None
-        self._loaded = False
+        self._loaded, self._id = False, 0
         self._bound: Bind | None = None
         self.attempt: int | None = None
         self.resolutions: dict[Clock, int] = {}
@@ -108,7 +109,8 @@ class Guest(Entry):
             for other in self._lodge.guests.values() if self._lodge.apart else ():
                 other.dismiss()
             self.start()
-            self.resolutions, self._loaded = self._receive().resolutions, True
+            answer = self._receive()
+            self.resolutions, self._loaded, self._id = answer.resolutions, True, answer.process
         self.ask(binding)
         self._bound = binding
         heartbeat.begin("first call" if self._binary.kind == "python" else "call")
@@ -119,7 +121,15 @@ class Guest(Entry):
             self._process[1].send_bytes(msgspec.msgpack.encode(order))
         except OSError:
             raise self._died() from None
-        return self._receive()
+        self._signal(signal.SIGCONT)
+        answer = self._receive()
+        self._signal(signal.SIGSTOP)
+        return answer
+
+    def _signal(self, number: int) -> None:
+        """OpenMP's and BLAS's threads spin for a while after a call, and would take the other side's cores."""
+        if self._loaded and not self._binary.on_gpu:
+            os.kill(self._id, number)
 
     def detach(self) -> None:
         if self._bound is not None:

@@ -47,6 +47,7 @@ Order = Load | Bind | Detach | Record | Run | Collect
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     failure: tuple[Note, Verdict, bool] | None = None
     """The last says whether it is fatal."""
+    process: int = 0
     duration: int = 0
     seen: tuple[str, ...] = ()
     resolutions: dict[Clock, int] = {}

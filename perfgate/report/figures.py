@@ -1,0 +1,100 @@
+"""The full statistics and the roofline as tables of plain text, for any format to mark up."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from perfgate.report.cells import duration, plain, rate
+from perfgate.report.table import case_of, machine_of
+from perfgate.results import Resource, Result, Row, Times
+
+RESOURCES: dict[Resource, str] = {
+    "memory": "memory",
+    "float32": "float32",
+    "float64": "float64",
+    "half": "half-precision matrix",
+}
+
+
+class Figures(NamedTuple):
+    title: str
+    headers: tuple[str, ...]
+    lines: Sequence[tuple[str, ...]]
+    labels: int
+    """How many of the first columns hold text, and not numbers."""
+
+    def draw(self, style: str) -> list[str]:
+        from tabulate import tabulate
+
+        align = ["left" if index < self.labels else "right" for index in range(len(self.headers))]
+        return tabulate(self.lines, self.headers, style, colalign=align, disable_numparse=True).split("\n")
+
+
+def tables(result: Result) -> list[Figures]:
+    """Those that have something to show."""
+    return [each for each in (statistics(result.rows), roofline(result.rows), ceilings(result)) if each.lines]
+
+
+def sides(row: Row) -> Iterator[tuple[str, Times]]:
+    yield from ((name, times) for name in ("base", "head", "reference") if (times := getattr(row, name)))
+
+
+def statistics(rows: Sequence[Row]) -> Figures:
+    headers = ("Kernel", "Case", "Side", "Mean", "Median", "Std dev", "Min", "Max", "Samples", "Bandwidth", "Compute")
+    lines = [
+        (
+            *_names(row),
+            side,
+            *map(duration, (times.mean_ns, times.median_ns, times.stdev_ns, times.min_ns, times.max_ns)),
+            f"{len(times.samples_ns):,}",
+            rate(times.bytes_per_second, "B"),
+            rate(times.flops_per_second, "FLOP"),
+        )
+        for row in rows
+        for side, times in sides(row)
+    ]
+    return Figures("Statistics", headers, lines, 3)
+
+
+def roofline(rows: Sequence[Row]) -> Figures:
+    lines = [
+        (
+            *_names(row),
+            bound(row),
+            "" if row.roof.intensity is None else f"{row.roof.intensity:,.3g}",
+            share(row.base),
+            share(row.head) + " (above)" * row.roof.exceeded,
+        )
+        for row in rows
+        if row.roof
+    ]
+    return Figures("Roofline", ("Kernel", "Case", "Bound by", "FLOP/byte", "Base of roof", "Head of roof"), lines, 3)
+
+
+def ceilings(result: Result) -> Figures:
+    lines = []
+    for each in result.ceilings:
+        for resource, measured in each.measured.items():
+            unit = "B" if resource == "memory" else "FLOP"
+            lines.append(
+                (plain(each.name), RESOURCES[resource], rate(measured, unit), rate(each.peak.get(resource), unit))
+            )
+    return Figures("Ceilings", ("Processor", "Resource", "Measured", "Datasheet"), lines, 2)
+
+
+def bound(row: Row) -> str:
+    if row.roof is None:
+        return ""
+    if row.roof.bound == "compute":
+        return f"{RESOURCES[row.roof.precision]} compute"
+    return "memory" if row.flops is not None else "memory (no flops declared)"
+
+
+def share(times: Times | None) -> str:
+    if times is None or times.roof_share is None or not math.isfinite(times.roof_share):
+        return ""
+    return f"{times.roof_share:.{0 if times.roof_share >= 0.1 else 1}%}"
+
+
+def _names(row: Row) -> tuple[str, str]:
+    return plain(row.kernel), " on ".join(filter(None, (case_of(row), machine_of(row))))

@@ -1,0 +1,43 @@
+"""A row as named values, for the formats that programs and spreadsheets read."""
+
+import math
+
+from perfgate.report import notes
+from perfgate.report.cells import plain
+from perfgate.report.table import machine_of, remarks
+from perfgate.results import Result, Row
+
+Value = str | int | float | None
+_OF_ROW = ("kernel", "case", "verdict", "exit_code", "accepted", "pin", "clock", "change", "p", "threshold")
+_OF_SIDE = (
+    "mean_ns",
+    "median_ns",
+    "stdev_ns",
+    "min_ns",
+    "max_ns",
+    "bytes_per_second",
+    "flops_per_second",
+    "roof_share",
+)
+
+
+def fields(result: Result, row: Row) -> dict[str, Value]:
+    """Every row has the same names, in the same order. Text is one safe line."""
+    found: dict[str, Value] = {name: getattr(row, name) for name in _OF_ROW}
+    found["interval_low"], found["interval_high"] = row.interval or (None, None)
+    for side in ("base", "head", "reference"):
+        times = getattr(row, side)
+        found |= {f"{side}_{name}": getattr(times, name, None) for name in _OF_SIDE}
+        found[f"{side}_samples"] = len(times.samples_ns) if times else None
+    found |= {name: getattr(row.roof, name, None) for name in ("intensity", "bound")}
+    found["above_roof"] = str(row.roof.exceeded).lower() if row.roof else None
+    found["values"] = " ".join(f"{name}={value}" for name, value in row.values.items())
+    found["machine"] = machine_of(row) or result.machine.name
+    found["notes"] = " | ".join(map(notes.sentence, remarks(row)))
+    return {name: _clean(value) for name, value in found.items()}
+
+
+def _clean(value: Value) -> Value:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return plain(value) if isinstance(value, str) else value

@@ -1,0 +1,47 @@
+"""Measures the CPU's ceilings, on all the cores that this process may use."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from perfgate.results import Ceilings, Resource
+from perfgate.system import host
+
+_RUNS, _STEPS = 5, 4_000_000
+_LEAST_BYTES = 1 << 27
+_VECTOR_BYTES = {"avx512f": 64, "fma": 32}
+
+
+def measure(path: str) -> Ceilings:
+    library, cores, cache = ctypes.CDLL(path), host.cores(), host.cache_bytes()
+    for function in (library.memory, library.float32, library.float64):
+        function.restype = ctypes.c_double
+    library.memory.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+    size = min(max(2 * cache, _LEAST_BYTES), host.free_memory() // 4)
+    parts = [np.empty(size // 4 // cores, np.float32) for _ in range(cores)]
+    with ThreadPoolExecutor(cores) as pool:
+
+        def best(work: Callable[[int], float]) -> float:
+            rates = []
+            for _ in range(_RUNS):
+                start = time.perf_counter()
+                rates.append(sum(pool.map(work, range(cores))) / (time.perf_counter() - start))
+            return max(rates)
+
+        list(pool.map(lambda part: part.fill(0), parts))
+        measured: dict[Resource, float] = {
+            "memory": best(lambda core: library.memory(parts[core].ctypes.data, parts[core].size)),
+            "float32": best(lambda _: library.float32(ctypes.c_long(_STEPS))),
+            "float64": best(lambda _: library.float64(ctypes.c_long(_STEPS))),
+        }
+    return Ceilings(host.cpu_name(), measured, _peak(), cache)
+
+
+def _peak() -> dict[Resource, float]:
+    """Two multiply-add pipelines a core, at the nominal clock. Only x86 says enough about itself."""
+    width = next((size for flag, size in _VECTOR_BYTES.items() if flag in host.cpu_features().split()), 0)
+    rate = host.physical_cores() * host.hertz() * 2 * 2 * width
+    return {"float32": rate / 4, "float64": rate / 8} if rate else {}
