@@ -13,6 +13,7 @@ from perfgate.github import annotations, spans, step
 from perfgate.github.check import Check, stopped
 from perfgate.repo.fetching import FetchError, Remote
 from perfgate.repo.repository import open_repository
+from perfgate.report import progress
 from perfgate.results import INTERRUPTED, PASSED, Note, Result
 
 
@@ -80,7 +81,8 @@ def _gate(check: Check, options: Options) -> Result:
                 check.log.annotate("warning", str(error))
                 return False
 
-        return method.run(repository, span, options, deepen=deepen)
+        with progress.showing() as view:
+            return method.run(repository, span, options, view, deepen)
 
 
 def _publish(check: Check, result: Result, output: Output, no_comment: bool) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-_LEAST_PAUSE = 0.1
+_LEAST_PAUSE, _QUIET_SECONDS = 0.1, 5
 _STYLES = {"base": "cyan", "head": "magenta"}
 _FIGURES_WIDTH = 64
 _STEPS = {
@@ -31,13 +31,16 @@ class View:
     """With no terminal it prints a line a step, with none of the user's text, which a CI runner might obey."""
 
     def __init__(self, live: "Live | None") -> None:
-        self._live = live
+        self._live, self._start = live, time.monotonic()
         self._steps: set[str] = set()
         self._last = ("", 0.0)
 
     def __call__(self, doing: str, done: int, total: int, samples: Samples | None = None) -> None:
         step = doing.partition(" ")[0]
         if self._live is None:
+            # Bad input shows while building, and its one line should stand alone.
+            if step == "Building" and time.monotonic() < self._start + _QUIET_SECONDS:
+                return
             if step not in self._steps and total and sys.stderr:
                 print(f"perfgate: {_STEPS.get(step, step.lower()).format(total)}", file=sys.stderr, flush=True)
             self._steps.add(step)

@@ -46,8 +46,8 @@ def test_rows_have_statistics_and_a_place_on_the_roofline(run):
 
 
 def test_a_pipe_gets_a_few_plain_lines(run):
-    lines = [line for line in run[1].stderr.splitlines() if "waiting" not in line]
-    assert [line.split()[1] for line in lines] == ["building", "checking", "timing", "confirming", "finishing"]
+    lines = [line for line in run[1].stderr.splitlines() if not ("waiting" in line or "building" in line)]
+    assert [line.split()[1] for line in lines] == ["checking", "timing", "confirming", "finishing"]
 
 
 def test_csv_cells_stay_text(run):

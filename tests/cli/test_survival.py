@@ -106,7 +106,7 @@ def test_a_kernel_that_floods_its_output_does_not_reach_the_report(project):
     project.commit({"README": ""})
     project.write(kernel(body=flood + HONEST))
     done = project.run("compare")
-    assert (done.returncode, done.stderr, "xxx" in done.stdout) == (0, "", False)
+    assert (done.returncode, "x" in done.stderr, "xxx" in done.stdout) == (0, False, False)
 
 
 def test_a_kernel_whose_child_returns_too(project):

@@ -1,6 +1,6 @@
 import perfgate
 from projects import Project
-from toys import SOURCE, codes, declaration, kernel, said, source, verdicts
+from toys import SOURCE, codes, declaration, gate, kernel, said, source, verdicts
 
 
 def test_the_working_tree_is_head_and_the_default_branch_is_base(project):

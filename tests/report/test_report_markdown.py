@@ -71,17 +71,21 @@ def test_a_detail_cannot_leave_its_block():
     assert log in words
 
 
+def as_comment(shown):
+    return render(shown, 65_536)
+
+
 def test_quiet_rows_fold_only_when_there_are_many_or_something_matters():
     quiet = [timed(f"k{index}", "a", "same", 1000, 0.0) for index in range(11)]
-    assert "<details>" not in render(result(*quiet[:10]))
-    assert "<summary>11 rows: 11 same</summary>" in render(result(*quiet))
+    assert "<details>" not in as_comment(result(*quiet[:10]))
+    assert "<summary>11 rows: 11 same</summary>" in as_comment(result(*quiet))
     noted = Row(kernel="noted", verdict="same", notes=(Note("n", "look"),))
-    shown, folded = render(result(quiet[0], noted)).split("<details>")
+    shown, folded = as_comment(result(quiet[0], noted)).split("<details>")
     assert ("noted" in shown, "k0" in shown, "k0" in folded) == (True, False, True)
 
 
 def test_a_limit_takes_folded_rows_then_details_then_the_least_bad_rows():
-    whole = render(REALISTIC)
+    whole = as_comment(REALISTIC)
     assert render(REALISTIC, len(whole)) == whole
     unfolded = render(REALISTIC, len(whole) - 1)
     assert "blockDimx" in unfolded
