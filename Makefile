@@ -7,7 +7,7 @@ GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 comma := ,
 CONDA_CLIENT ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 
-.PHONY: demo test lint workflow-linters
+.PHONY: demo test lint workflow-linters browser
 
 demo: $(VENV)/.installed-run$(GPU_EXTRA)
 	$(VENV)/bin/perfgate demo
@@ -24,6 +24,11 @@ lint: $(VENV)/.installed-dev$(GPU_EXTRA)
 
 # Without these, the tests that lint the GitHub workflows skip.
 workflow-linters: $(VENV)/bin/zizmor $(VENV)/linters/bin/actionlint
+
+# Without one, the tests that open the HTML report skip.
+browser:
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
 $(VENV)/bin/zizmor: | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet zizmor==1.32.0

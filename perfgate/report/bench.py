@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from perfgate.report import cells, figures
-from perfgate.report.table import Table, plain
+from perfgate.report.table import CLOCKS, Table, plain
 from perfgate.results import FAILED, PASSED, Result, Row, Times, Values
 
 _HEADERS = ("", "Average", "Median", "Min", "Max", "~Bandwidth")
-_CLOCKS = {"device": "device time", "call": "time of the whole call", "wall": "wall time"}
 
 
 def blocks(result: Result, highlight: Callable[[str], str]) -> Iterator[list[str]]:
@@ -64,7 +63,7 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
     first = rows[0]
     name = "" if first.case == "given" else plain(f"{first.case} ({_values(first.values)}): ")
     calls = cells.counted(len(first.head.samples_ns), "call") if first.head else ""
-    lines = [f"{name}{calls}, {_CLOCKS[first.clock or 'wall']}", header, rule.replace("-", "─"), *lines]
+    lines = [f"{name}{calls}, {CLOCKS[first.clock or 'wall']}", header, rule.replace("-", "─"), *lines]
     if anchor and anchor.reference and first.head and first.head.median_ns:
         subject = f" for {plain(first.kernel)}" if several else ""
         lines.append(

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from perfgate.report import cells, figures
 from perfgate.report.plots import samples
 from perfgate.report.plots.axes import plottable
-from perfgate.report.table import Line, Table, remarks
+from perfgate.report.table import CLOCKS, Line, Table, matters, remarks
 from perfgate.results import Note, Result, Row, Times
 
 MOST_OPEN = 50
 """More open rows than this are not read, and only slow the browser."""
 _DOTS_ON_PAGE, _FEWEST_DOTS, _MOST_DOTS = 80_000, 50, 600
-_CLOCKS = {"device": "device time", "call": "time of the whole call", "wall": "wall time"}
+
 _DIFF_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -44,14 +44,14 @@ class Card:
             "Interval": shown["Interval"],
             "Threshold": cells.threshold(row.threshold),
             "p": shown["p"],
-            "Clock": _CLOCKS[row.clock] if row.clock else "",
+            "Clock": CLOCKS[row.clock] if row.clock else "",
             "Values": ", ".join(f"{name}={value}" for name, value in row.values.items()),
             "Bound by": figures.bound(row) + ", above the roof" * bool(row.roof and row.roof.exceeded),
         }
         for each in row.clocks:
             if each.clock != row.clock:
                 times = " → ".join(map(cells.duration, (each.base_median_ns, each.head_median_ns)))
-                facts[f"By {_CLOCKS[each.clock]}"] = f"{times}, {cells.change(each.change)}, {each.verdict}"
+                facts[f"By {CLOCKS[each.clock]}"] = f"{times}, {cells.change(each.change)}, {each.verdict}"
         return [(name, text) for name, text in facts.items() if text]
 
     def figures(self) -> list[tuple[str, list[str]]]:
@@ -87,7 +87,7 @@ def cards(result: Result) -> list[Card]:
     sides = sum(1 for row in result.rows for _ in figures.sides(row))
     dots = min(max(_DOTS_ON_PAGE // max(sides, 1), _FEWEST_DOTS), _MOST_DOTS)
     pairs = zip(result.rows, Table.of(result.rows).lines, strict=True)
-    rows = [(row, line, bool(result.targets) or _matters(row, line)) for row, line in pairs]
+    rows = [(row, line, bool(result.targets) or matters(row)) for row, line in pairs]
     return [
         Card(
             f"row-{index}",
@@ -122,11 +122,6 @@ def rankings(found: Sequence[Card]) -> dict[str | None, list[Bar]]:
         longest = max(each.length for each in field) or 1
         field[:] = [each._replace(length=100 * each.length / longest) for each in field]
     return fields
-
-
-def _matters(row: Row, line: Line) -> bool:
-    quiet = row.verdict in ("same", "identical", "skipped") and line.tone in ("neutral", "quiet")
-    return not quiet or any(note.code != "same-binary" for note in remarks(row))
 
 
 def _columns(row: Row, result: Result) -> list[Column]:

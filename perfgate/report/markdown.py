@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from perfgate.report import figures, notes
 from perfgate.report.cells import counted
-from perfgate.report.table import Line, Table, plain, remarks, subject, tone_of
-from perfgate.results import PASSED, Note, Result, Row
+from perfgate.report.table import Line, Table, matters, plain, subject, tone_of
+from perfgate.results import Note, Result, Row
 
 _MOST_UNFOLDED = 10
 _SHORT_NOTE = 500
@@ -30,8 +30,8 @@ def escape(text: str) -> str:
 
 def render(result: Result, limit: int | None = None) -> str:
     """With `limit`, leaves out the statistics, and then what matters least, until that many characters suffice."""
-    shown = [row for row in result.rows if _matters(row)]
-    folded = [row for row in result.rows if not _matters(row)]
+    shown = [row for row in result.rows if matters(row)]
+    folded = [row for row in result.rows if not matters(row)]
     if not shown and len(folded) <= _MOST_UNFOLDED:
         shown, folded = folded, []
     page = _Page(result, shown, folded)
@@ -114,11 +114,6 @@ def _fitted(whole: _Page, limit: int) -> str:
 
     text = with_rows(bisect.bisect_right(range(1, len(bare.shown) + 1), limit, key=lambda n: len(with_rows(n))))
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + "\n"[:limit]
-
-
-def _matters(row: Row) -> bool:
-    quiet = row.verdict in ("same", "identical", "skipped") and row.exit_code == PASSED
-    return not quiet or row.accepted is not None or any(note.code != "same-binary" for note in remarks(row))
 
 
 def _table(rows: Sequence[Row]) -> str:

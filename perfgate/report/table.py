@@ -9,6 +9,7 @@ from perfgate.report.cells import duration, plain
 from perfgate.results import FAILED, PASSED, Note, Result, Revision, Row
 
 __all__ = [
+    "CLOCKS",
     "COLUMNS",
     "Line",
     "Table",
@@ -16,6 +17,7 @@ __all__ = [
     "case_of",
     "duration",
     "machine_of",
+    "matters",
     "plain",
     "remarks",
     "subject",
@@ -24,6 +26,7 @@ __all__ = [
 
 Tone = Literal["bad", "doubtful", "good", "neutral", "quiet"]
 
+CLOCKS = {"device": "device time", "call": "time of the whole call", "wall": "wall time"}
 COLUMNS = {
     "Kernel": "left",
     "Case": "left",
@@ -86,6 +89,12 @@ def machine_of(row: Row) -> str:
 def remarks(row: Row) -> tuple[Note, ...]:
     """The notes that no column shows."""
     return tuple(note for note in row.notes if note.code != "machine")
+
+
+def matters(row: Row) -> bool:
+    """Whether a reader should see it without unfolding anything."""
+    quiet = row.verdict in ("same", "identical", "skipped") and row.exit_code == PASSED
+    return not quiet or row.accepted is not None or any(note.code != "same-binary" for note in remarks(row))
 
 
 def tone_of(result: Result) -> Tone:

@@ -3,11 +3,12 @@
 import importlib.util
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from browser import plotted_results as made
-from perfgate.report import formats
+from perfgate.report import formats, record
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 PHONE = {"width": 375, "height": 667}
@@ -57,6 +58,15 @@ def test_it_follows_the_colour_scheme_and_the_width(show):
         page.set_viewport_size(PHONE | {"width": width})
         assert page.evaluate(OVERFLOW) == 0
         assert page.locator(".roofline > svg:visible").get_attribute("class") == chart
+
+
+def test_a_result_that_was_saved_on_an_h100(show):
+    page = show(record.load(Path(__file__).with_name("h100.json").read_bytes(), "h100.json"))
+    page.evaluate(OPEN_ALL)
+    text = page.inner_text("body")
+    for words in ("matmul is 7.0x slower", "3,025 GB/s", "66.4 TFLOP/s", "r = threadIdx.x, s = threadIdx.y"):
+        assert words in text
+    assert page.evaluate(OVERFLOW) == 0
 
 
 def test_folds_open_by_a_click_and_by_a_link(show):
