@@ -1,0 +1,39 @@
+"""perfgate bisect"""
+
+import os
+import shutil
+import sys
+from typing import Any
+
+import click
+
+from perfgate.cli.history import show, walking
+from perfgate.gate import bisecting
+from perfgate.gate.finding import Comparison
+from perfgate.gate.options import Options
+from perfgate.repo.repository import open_repository
+from perfgate.report import finding, progress
+
+
+@walking
+@click.command("bisect")
+@click.argument("good")
+@click.argument("bad")
+def command(good: str, bad: str, format_name: str, **options: Any) -> int:
+    """Find the commit that made a kernel slower or wrong.
+
+    Without -k: the one kernel that is worse at BAD than at GOOD. Your files, index and refs are never touched.
+
+    Exits 0 if it names a commit or a spread, 2 on bad input, and 3 if it could not tell or nothing got worse.
+    """
+    chosen = Options(**options)
+    with open_repository() as repository, progress.showing() as view:
+        found = bisecting.bisect(repository, good, bad, chosen, view, _tell)
+    terminal = sys.stdout.isatty()
+    colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or terminal)
+    show(found, finding.render(found, colour, shutil.get_terminal_size().columns if terminal else None), format_name)
+    return found.exit_code
+
+
+def _tell(comparison: Comparison) -> None:
+    print(finding.line(comparison), file=sys.stderr, flush=True)

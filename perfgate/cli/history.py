@@ -1,0 +1,71 @@
+"""perfgate history"""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfgate.cli.output import check_writable, picture_format
+from perfgate.cli.shared_options import measuring
+from perfgate.errors import UsageError
+from perfgate.gate import measured_history, recorded_history
+from perfgate.gate.options import Options
+from perfgate.repo.repository import open_repository
+from perfgate.report import progress, record, timeline
+from perfgate.system.files import write_atomically
+
+_OPTIONS = {"kernels", "cases", "threshold", "seed", "budget", "timeout", "gpu", "arch"}
+
+
+def walking(command: click.Command) -> click.Command:
+    """Adds those of the gate's options that mean something across many commits, and --format."""
+    shared = measuring(click.Command(None)).params
+    command.params += [each for each in shared[::-1] if each.name in _OPTIONS]
+    formats = click.Choice(["table", "json"])
+    return click.option("--format", "format_name", type=formats, default="table", help="Of standard output.")(command)
+
+
+def show(found: Any, text: str, format_name: str) -> None:
+    """Prints the text, or the record as JSON."""
+    try:
+        if format_name == "json":
+            sys.stdout.buffer.write(record.render(found).encode())
+        else:
+            sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` must not change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@walking
+@click.command("history")
+@click.argument("commits", metavar="[START..END]", default="HEAD")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it, as .svg or .png.")
+def command(commits: str, plot: Path | None, format_name: str, **options: Any) -> int:
+    """Show each kernel's time over commits.
+
+    Without a range: the times in its committed baselines, up to HEAD or to one named commit. Nothing is run.
+
+    With a range: every commit that changed the kernel, at most 100, is raced against START.
+    """
+    chosen = Options(**options)
+    if plot:
+        picture_format(plot)
+        check_writable(plot)
+    if (ends := re.fullmatch(r"(?!:/)(.*?)\.\.(\.?)(.*)", commits)) and ends[2]:
+        raise UsageError(f"{commits!r:.80} has three dots; write the range as START..END")
+    with open_repository() as repository:
+        if ends:
+            with progress.showing() as view:
+                found = measured_history.measure(repository, ends[1] or "HEAD", ends[3] or "HEAD", chosen, view)
+        else:
+            found = recorded_history.read(repository, commits, chosen)
+    show(found, timeline.render(found), format_name)
+    if plot:
+        from perfgate.report import timeline_picture
+
+        write_atomically(plot, timeline_picture.render(found, picture_format(plot)))
+    return found.exit_code
