@@ -1,13 +1,12 @@
 """perfgate bisect"""
 
-import os
-import shutil
 import sys
 from typing import Any
 
 import click
 
-from perfgate.cli.history import show, walking
+from perfgate.cli.output import screen, show
+from perfgate.cli.shared_options import walking
 from perfgate.gate import bisecting
 from perfgate.gate.finding import Comparison
 from perfgate.gate.options import Options
@@ -29,9 +28,7 @@ def command(good: str, bad: str, format_name: str, **options: Any) -> int:
     chosen = Options(**options)
     with open_repository() as repository, progress.showing() as view:
         found = bisecting.bisect(repository, good, bad, chosen, view, _tell)
-    terminal = sys.stdout.isatty()
-    colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or terminal)
-    show(found, finding.render(found, colour, shutil.get_terminal_size().columns if terminal else None), format_name)
+    show(found, finding.render(found, *screen()), format_name)
     return found.exit_code
 
 

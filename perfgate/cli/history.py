@@ -1,43 +1,19 @@
 """perfgate history"""
 
-import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from perfgate.cli.output import check_writable, picture_format
-from perfgate.cli.shared_options import measuring
+from perfgate.cli.output import check_writable, picture_format, show
+from perfgate.cli.shared_options import walking
 from perfgate.errors import UsageError
 from perfgate.gate import measured_history, recorded_history
 from perfgate.gate.options import Options
 from perfgate.repo.repository import open_repository
-from perfgate.report import progress, record, timeline
+from perfgate.report import progress, timeline
 from perfgate.system.files import write_atomically
-
-_OPTIONS = {"kernels", "cases", "threshold", "seed", "budget", "timeout", "gpu", "arch"}
-
-
-def walking(command: click.Command) -> click.Command:
-    """Adds those of the gate's options that mean something across many commits, and --format."""
-    shared = measuring(click.Command(None)).params
-    command.params += [each for each in shared[::-1] if each.name in _OPTIONS]
-    formats = click.Choice(["table", "json"])
-    return click.option("--format", "format_name", type=formats, default="table", help="Of standard output.")(command)
-
-
-def show(found: Any, text: str, format_name: str) -> None:
-    """Prints the text, or the record as JSON."""
-    try:
-        if format_name == "json":
-            sys.stdout.buffer.write(record.render(found).encode())
-        else:
-            sys.stdout.write(text)
-        sys.stdout.flush()
-    except BrokenPipeError:  # `| head` must not change the exit code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @walking

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from perfgate.errors import UsageError
-from perfgate.report import formats, progress
+from perfgate.report import formats, progress, record
 from perfgate.report.table import plain
 from perfgate.results import UNKNOWN, Result
 from perfgate.system.files import write_atomically
@@ -50,18 +51,9 @@ class Output:
             except OSError as error:
                 print(f"perfgate: cannot write {plain(str(path))}: {error.strerror}", file=sys.stderr)
                 code = code or UNKNOWN
-        terminal = sys.stdout.isatty()
-        colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or terminal)
-        width = shutil.get_terminal_size().columns if terminal else None
+        colour, width = screen()
         text = formats.render(result, self.format_name, colour=colour, width=width, verbose=self.verbose)
-        try:
-            if self.format_name == "table":
-                sys.stdout.write(text)
-            else:  # A file format is UTF-8 whatever the locale.
-                sys.stdout.buffer.write(text.encode(errors="replace"))
-            sys.stdout.flush()
-        except BrokenPipeError:  # `| head` must not change the verdict.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _print(text, self.format_name)
         return code
 
     def _destinations(self) -> dict[Path, str]:
@@ -78,6 +70,29 @@ class Output:
         return formats.render(result, name, verbose=self.verbose).encode(
             "utf-8-sig" if name == "csv" else "utf-8", "replace"
         )
+
+
+def screen() -> tuple[bool, int | None]:
+    """Whether standard output takes colour, and its width if it is a terminal."""
+    terminal = sys.stdout.isatty()
+    colour = not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or terminal)
+    return colour, shutil.get_terminal_size().columns if terminal else None
+
+
+def show(found: Any, text: str, format_name: str) -> None:
+    """Prints the text, or a record that is no `Result` as JSON."""
+    _print(record.render(found) if format_name == "json" else text, format_name)
+
+
+def _print(text: str, format_name: str) -> None:
+    try:
+        if format_name == "table":
+            sys.stdout.write(text)
+        else:  # A file format is UTF-8 whatever the locale.
+            sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` must not change the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def picture_format(path: Path) -> str:

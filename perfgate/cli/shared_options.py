@@ -36,6 +36,7 @@ _RUNNING = (
     click.option("--arch", metavar="sm_90", help="What to build for. [default: the GPU's]"),
     click.option("--allow-unmeasured", is_flag=True, help="Pass kernels that this machine cannot run."),
 )
+_WALKING = {"kernels", "cases", "threshold", "seed", "budget", "timeout", "gpu", "arch"}
 _REPORTING = (
     click.option(
         "--format", "format_name", type=click.Choice(list(FORMATS)), default="table", help="Of standard output."
@@ -69,6 +70,14 @@ def measuring(function: F) -> F:
 
 def benching(function: F) -> F:
     return _apply(_JUDGING + _RUNNING, function)
+
+
+def walking(command: click.Command) -> click.Command:
+    """Adds those of the gate's options that mean something across many commits, and --format."""
+    shared = measuring(click.Command(None)).params
+    command.params += [each for each in shared[::-1] if each.name in _WALKING]
+    formats = click.Choice(["table", "json"])
+    return click.option("--format", "format_name", type=formats, default="table", help="Of standard output.")(command)
 
 
 def reporting(function: Callable[..., int]) -> Callable[..., int]:

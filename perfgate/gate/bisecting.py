@@ -156,7 +156,6 @@ def _acceptances(trail: Trail, answer: search.Answer) -> Iterator[Note]:
 
 
 def _interrupted(inquiry: Inquiry, line: list[Entry]) -> Finding:
-
     if (trail := inquiry.trail) is None:
         left = f"{line[0].parents[0][:7]}..{line[-1].commit.commit[:7]}"
         return _finding("interrupted", f"Interrupted: all of {left} is left.")

@@ -44,7 +44,7 @@ def kernels_in(tree: Tree, *also_under: str) -> dict[str, Version]:
 def follow(repository: Repository, kernel: Version, commit: str) -> Version | None:
     """The same kernel in an earlier or later commit, whatever it is called there."""
     others = kernels_in(repository.tree(commit), kernel.settings.kernels)
-    matched = selection._match(repository, kernels_in(kernel.tree) | {kernel.name: kernel}, others)
+    matched = selection.matched(repository, kernels_in(kernel.tree) | {kernel.name: kernel}, others)
     return next((other for own, other in matched if own is kernel), None)
 
 
@@ -52,7 +52,7 @@ def ends(repository: Repository, start: str, line: list[Entry], options: Options
     """The selected kernels at both ends of the line."""
     olds = kernels_in(repository.tree(start))
     news = kernels_in(repository.tree(line[-1].commit.commit), *{old.settings.kernels for old in olds.values()})
-    matched = list(selection._match(repository, olds, news))
+    matched = list(selection.matched(repository, olds, news))
     found: list[Ends] = [(old, new) for old, new in matched if old and new]
     added = {new.folder: new for old, new in matched if new and not old}
     # Between the ends alone, git misses the rename of a kernel that was also rewritten.
@@ -65,7 +65,7 @@ def ends(repository: Repository, start: str, line: list[Entry], options: Options
 def wanted(found: list[Ends], options: Options) -> list[Ends]:
     if not found:
         raise UsageError("no kernel found: there is no kernel.toml in the kernels' folder; commit a kernel first")
-    return selection._wanted(found, options)
+    return selection.wanted(found, options)
 
 
 def steps(repository: Repository, kernel: Version, line: list[Entry]) -> Iterator[Step]:

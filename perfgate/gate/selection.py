@@ -45,7 +45,7 @@ def select(repository: Repository, base: Tree, head: Tree, options: Options) -> 
         )
     rows = [_unseen(path) for path in absent]
     pairs, changed = [], []
-    for old, new in _wanted(list(_match(repository, olds, news)), options):
+    for old, new in wanted(list(matched(repository, olds, news)), options):
         only = new or old
         assert only is not None
         if any(catalog.is_below(only.folder, path) for path in absent):
@@ -67,7 +67,7 @@ def select(repository: Repository, base: Tree, head: Tree, options: Options) -> 
     return Selection(rows, pairs, changed, Terms.of(options, before, after), list(_lock_files(base, head)))
 
 
-def _match(
+def matched(
     repository: Repository, olds: dict[str, Version], news: dict[str, Version]
 ) -> Iterator[tuple[Version | None, Version | None]]:
     """By folder, then by name, then by where git saw most of a kernel's files go."""
@@ -102,7 +102,7 @@ def _sources(version: Version) -> list[str]:
     return [] if version.problem else [version.spec.path(name) for name in version.spec.sources]
 
 
-def _wanted(
+def wanted(
     found: list[tuple[Version | None, Version | None]], options: Options
 ) -> list[tuple[Version | None, Version | None]]:
     """A pattern that selects nothing is an error: a gate that measured nothing must not pass."""
