@@ -122,7 +122,7 @@ def _band(cluster: list[_Series], low: float, high: float, height: int, most: in
 
 
 def _spaced(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    return indices[np.linspace(0, len(indices) - 1, min(len(indices), most)).round().astype(int)]
+    return np.asarray(indices[np.linspace(0, len(indices) - 1, min(len(indices), most)).round().astype(int)], np.intp)
 
 
 def _histogram(down: NDArray[np.float64], height: int) -> str:
