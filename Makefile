@@ -14,7 +14,7 @@ demo: $(VENV)/.installed-run$(GPU_EXTRA)
 
 # Tests that time a GPU would disturb each other in parallel.
 test: $(VENV)/.installed-dev$(GPU_EXTRA)
-	$(VENV)/bin/python -m pytest $(if $(GPU_EXTRA),,-n auto --maxprocesses 4)
+	$(VENV)/bin/python -m pytest $(if $(GPU_EXTRA),,-n auto --maxprocesses 4 --dist worksteal)
 
 lint: $(VENV)/.installed-dev$(GPU_EXTRA)
 	$(VENV)/bin/ruff check .
@@ -30,7 +30,7 @@ browser:
 	command -v chromium || command -v chromium-browser || command -v google-chrome || \
 		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
-$(VENV)/bin/zizmor: | $(VENV)/bin/pip
+$(VENV)/bin/zizmor: | $(VENV)/.installed-dev$(GPU_EXTRA)
 	$(VENV)/bin/pip install --quiet zizmor==1.32.0
 
 $(VENV)/linters/bin/actionlint: | $(VENV)/bin/pip

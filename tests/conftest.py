@@ -39,6 +39,7 @@ def isolated(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each of the many short processes.
         patch.setenv("PERFGATE_CACHE", str(home / "cache"))
         yield
 

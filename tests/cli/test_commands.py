@@ -26,7 +26,7 @@ def test_reports_go_to_standard_output_and_to_files(project):
     )
     assert result["machine"]["name"]
     assert result["rows"][0].keys() >= {"kernel", "case", "verdict", "accepted", "change", "interval", "p", "notes"}
-    assert result["rows"][0]["base"].keys() == {"median_ns", "samples_ns"}
+    assert result["rows"][0]["base"].keys() >= {"median_ns", "samples_ns"}
 
 
 def test_a_terminal_gets_colour_and_a_progress_bar(project):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import perfgate
 from projects import PERFGATE
 from toys import HONEST, SOURCE, gate, kernel, source, verdicts
 
@@ -61,7 +62,9 @@ def survives(project, tmp_path):
     wait_until(lambda: not any(scratch.iterdir()) and not processes_mentioning(scratch))
     project.write({SOURCE: source(micros=400)})
     assert contents(project.path) == before
-    assert project.compare(env=env)["rows"][0]["verdict"] == "slower"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERFGATE_CACHE", env["PERFGATE_CACHE"])
+        assert perfgate.compare(repo=project.path).rows[0].verdict == "slower"
 
 
 @pytest.mark.parametrize("step", ["Building", "Checking", "Timing", "Confirming"])

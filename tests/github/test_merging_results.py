@@ -51,7 +51,7 @@ def test_an_unexpected_gap_is_still_mentioned():
 
 
 def test_the_machine_is_a_column_and_does_not_unfold_a_row():
-    shown, folded = markdown.render(across([row("same")], [row("slower")])).split("<details>")
+    shown, folded = markdown.render(across([row("same")], [row("slower")]), 65_536).split("<details>")
     assert ("| B " in shown, "| A " in shown, "| A " in folded, "<b>" in shown) == (True, False, True, False)
 
 
