@@ -82,6 +82,8 @@ class Ceilings(msgspec.Struct, frozen=True):
     peak: dict[Resource, float] = {}
     """From clock rates and widths, as a datasheet has it."""
     cache_bytes: int = 0
+    was_busy: bool = False
+    """Other work took a share of the cores, so the measured rates are too low."""
 
 
 class Roof(msgspec.Struct, frozen=True):

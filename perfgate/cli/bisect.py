@@ -7,6 +7,7 @@ import click
 
 from perfgate.cli.output import screen, show
 from perfgate.cli.shared_options import walking
+from perfgate.errors import UsageError
 from perfgate.gate import bisecting
 from perfgate.gate.finding import Comparison
 from perfgate.gate.options import Options
@@ -17,8 +18,8 @@ from perfgate.report import finding, progress
 @walking
 @click.command("bisect")
 @click.argument("good")
-@click.argument("bad")
-def command(good: str, bad: str, format_name: str, **options: Any) -> int:
+@click.argument("bad", metavar="BAD", required=False)
+def command(good: str, bad: str | None, format_name: str, **options: Any) -> int:
     """Find the commit that made a kernel slower or wrong.
 
     Without -k: the one kernel that is worse at BAD than at GOOD. Your files, index and refs are never touched.
@@ -26,6 +27,10 @@ def command(good: str, bad: str, format_name: str, **options: Any) -> int:
     Exits 0 if it names a commit or a spread, 2 on bad input, and 3 if it could not tell or nothing got worse.
     """
     chosen = Options(**options)
+    if bad is None:
+        good, _, bad = good.partition("..")
+        if not (good and bad):
+            raise UsageError("name a good commit and a later bad one, such as: perfgate bisect v1 HEAD")
     with open_repository() as repository, progress.showing() as view:
         found = bisecting.bisect(repository, good, bad, chosen, view, _tell)
     show(found, finding.render(found, *screen()), format_name)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from perfgate.cli.output import check_writable, picture_format, show
+from perfgate.cli.output import check_writable, picture_format, screen, show
 from perfgate.cli.shared_options import walking
 from perfgate.errors import UsageError
 from perfgate.gate import measured_history, recorded_history
@@ -19,8 +19,9 @@ from perfgate.system.files import write_atomically
 @walking
 @click.command("history")
 @click.argument("commits", metavar="[START..END]", default="HEAD")
+@click.argument("end", metavar="", required=False)
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it, as .svg or .png.")
-def command(commits: str, plot: Path | None, format_name: str, **options: Any) -> int:
+def command(commits: str, end: str | None, plot: Path | None, format_name: str, **options: Any) -> int:
     """Show each kernel's time over commits.
 
     Without a range: the times in its committed baselines, up to HEAD or to one named commit. Nothing is run.
@@ -28,6 +29,7 @@ def command(commits: str, plot: Path | None, format_name: str, **options: Any) -
     With a range: every commit that changed the kernel, at most 100, is raced against START.
     """
     chosen = Options(**options)
+    commits = f"{commits}..{end}" if end else commits
     if plot:
         picture_format(plot)
         check_writable(plot)
@@ -39,7 +41,7 @@ def command(commits: str, plot: Path | None, format_name: str, **options: Any) -
                 found = measured_history.measure(repository, ends[1] or "HEAD", ends[3] or "HEAD", chosen, view)
         else:
             found = recorded_history.read(repository, commits, chosen)
-    show(found, timeline.render(found), format_name)
+    show(found, timeline.render(found, screen()[1]), format_name)
     if plot:
         from perfgate.report import timeline_picture
 

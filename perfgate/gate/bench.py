@@ -60,7 +60,7 @@ def run(paths: Sequence[str], wishes: Wishes, options: Options, progress: Progre
             [_advised(_settled(row), by_name[row.kernel]) for row in outcome.settle_all(found, pairs, terms)]
         )
         result = outcome.result(rows, _unused(wishes, loaded), Revision(""), Revision(""), meter, start)
-    summary = _summary(rows, len(loaded)) or outcome.summary(rows).replace("be compared", "be run")
+    summary = _summary(rows, len(loaded)) or outcome.summary(rows).replace("be compared", "be measured")
     return msgspec.structs.replace(result, summary=summary, targets=tuple(each.target for each in loaded))
 
 

@@ -170,5 +170,11 @@ def _interrupted(inquiry: Inquiry, line: list[Entry]) -> Finding:
         kernel=row.kernel,
         case=row.case,
         commits=tuple(trail.entry(version).commit for version in range(low + 1, high + 1)),
-        notes=(Note("resume", f"to go on: {shlex.join(words)}", command=shlex.join(words)),),
+        notes=(
+            Note(
+                "resume",
+                f"to search only that range, which cannot show a spread beyond it: {shlex.join(words)}",
+                command=shlex.join(words),
+            ),
+        ),
     )

@@ -21,8 +21,7 @@ from perfgate.worker.protocol import FaultError, MeasureCeilings
 _PASSES = {"in": 1, "out": 1, "inout": 2, "scratch": 0}
 _PRECISIONS: dict[str, Resource] = {"float16": "half", "bfloat16": "half", "float32": "float32", "float64": "float64"}
 _SOURCES = ("build/cpu_ceilings.c", "worker/ceilings.cu", "worker/warpgroup.py")
-_TRUSTED_SECONDS = 7 * 24 * 3600
-"""Ceilings that were measured on a busy machine are too low, so they are not kept for ever."""
+_TRUSTED_SECONDS, _TRUSTED_IF_BUSY = 7 * 24 * 3600, 600
 
 
 def rated(row: Row, match: Match, lab: Lab) -> Row:
@@ -70,7 +69,8 @@ def _ceilings(lab: Lab, gpu: bool) -> Ceilings | None:
             measured_at, found = msgspec.msgpack.decode(store.read(key) or b"", type=tuple[float, Ceilings | None])
         except msgspec.DecodeError:
             measured_at, found = 0, None
-        if time.time() - measured_at > _TRUSTED_SECONDS and (found := _measure(lab, gpu)):
+        trusted = _TRUSTED_IF_BUSY if found and found.was_busy else _TRUSTED_SECONDS
+        if time.time() - measured_at > trusted and (found := _measure(lab, gpu)):
             store.write(key, msgspec.msgpack.encode((time.time(), found)))
         lab.ceilings[gpu] = found
     return lab.ceilings[gpu]

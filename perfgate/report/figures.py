@@ -26,8 +26,10 @@ class Figures(NamedTuple):
     def draw(self, style: str) -> list[str]:
         from tabulate import tabulate
 
-        align = ["left" if index < self.labels else "right" for index in range(len(self.headers))]
-        return tabulate(self.lines, self.headers, style, colalign=align, disable_numparse=True).split("\n")
+        used = [index for index in range(len(self.headers)) if any(line[index] for line in self.lines)]
+        headers, *lines = ([line[index] for index in used] for line in (self.headers, *self.lines))
+        align = ["left" if index < self.labels else "right" for index in used]
+        return tabulate(lines, headers, style, colalign=align, disable_numparse=True).split("\n")
 
 
 def tables(result: Result) -> list[Figures]:
@@ -77,7 +79,12 @@ def ceilings(result: Result) -> Figures:
         for resource, measured in each.measured.items():
             unit = "B" if resource == "memory" else "FLOP"
             lines.append(
-                (plain(each.name), RESOURCES[resource], rate(measured, unit), rate(each.peak.get(resource), unit))
+                (
+                    plain(each.name) + " (while busy)" * each.was_busy,
+                    RESOURCES[resource],
+                    rate(measured, unit),
+                    rate(each.peak.get(resource), unit),
+                )
             )
     return Figures("Ceilings", ("Processor", "Resource", "Measured", "Datasheet"), lines, 2)
 

@@ -25,7 +25,9 @@ def line(comparison: Comparison) -> str:
 def render(finding: Finding, colour: bool = False, width: int | None = None) -> str:
     blocks = []
     if finding.commits:
-        listed = [_commit(commit) for commit in finding.commits]
+        good = finding.comparisons[0].base if finding.comparisons else None
+        raced = {each.head: each for each in finding.comparisons if each.base == good and finding.outcome != "culprit"}
+        listed = [_commit(commit, raced.get(commit.commit)) for commit in finding.commits]
         if len(listed) > _MOST_LISTED:
             half = _MOST_LISTED // 2
             listed[half:-half] = [f"  ... {cells.counted(len(listed) - 2 * half, 'more commit')} ..."]
@@ -39,5 +41,12 @@ def render(finding: Finding, colour: bool = False, width: int | None = None) -> 
     return "\n\n".join([*blocks, plain(finding.summary)]) + "\n"
 
 
-def _commit(commit: Commit) -> str:
-    return plain(f"  {commit.commit[:12]}  {commit.author}  {commit.date[:10]}  {commit.subject}")
+def _commit(commit: Commit, raced: Comparison | None) -> str:
+    seen = ""
+    if raced:
+        seen = (
+            f"  ({raced.verdict})"
+            if raced.change is None
+            else f"  ({cells.change(raced.change)} since the good commit)"
+        )
+    return plain(f"  {commit.commit[:12]}  {commit.author}  {commit.date[:10]}  {commit.subject}{seen}")

@@ -19,9 +19,9 @@ _COLUMNS = {
 }
 
 
-def render(timeline: Timeline) -> str:
+def render(timeline: Timeline, width: int | None = None) -> str:
     blocks = [[caption(timeline)]] if timeline.series else []
-    blocks += (_block(series, timeline.anchor) for series in timeline.series)
+    blocks += (_block(series, timeline.anchor, width) for series in timeline.series)
     if timeline.notes:
         blocks.append(["Notes:", *(f"  - {notes.sentence(note)}" for note in timeline.notes)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
@@ -46,13 +46,16 @@ def mark(point: Point, anchor: str | None) -> str:
     return point.verdict or ("" if point.median_ns is not None else "gap")
 
 
-def _block(series: Series, anchor: str | None) -> list[str]:
+def _block(series: Series, anchor: str | None, width: int | None) -> list[str]:
     from tabulate import tabulate
 
     lines = [_cells(point, anchor) for point in series.points]
     columns = [name for name in _COLUMNS if any(line[name] for line in lines)]
     body, align = [[line[name] for name in columns] for line in lines], [_COLUMNS[name] for name in columns]
     header, rule, *drawn = tabulate(body, columns, colalign=align, disable_numparse=True).split("\n")
+    if width:  # Only the subject is cut.
+        width = max(width, header.find("Subject") + len("Subject"))
+        rule, drawn = rule[:width], [notes.clipped(text, width) for text in drawn]
     remarks = [
         f"  {point.commit[:7]}: {notes.clipped(plain(point.note), _LONGEST_NOTE)}"
         for point in series.points

@@ -11,6 +11,7 @@ from perfgate.results import Ceilings, Resource
 from perfgate.system import host
 
 _RUNS, _STEPS = 5, 4_000_000
+_QUIET_SHARE = 0.75
 _LEAST_BYTES = 1 << 27
 _VECTOR_BYTES = {"avx512f": 64, "fma": 32}
 
@@ -32,12 +33,14 @@ def measure(path: str) -> Ceilings:
             return max(rates)
 
         list(pool.map(lambda part: part.fill(0), parts))
+        began, spent = time.perf_counter(), time.process_time()
         measured: dict[Resource, float] = {
             "memory": best(lambda core: library.memory(parts[core].ctypes.data, parts[core].size)),
             "float32": best(lambda _: library.float32(ctypes.c_long(_STEPS))),
             "float64": best(lambda _: library.float64(ctypes.c_long(_STEPS))),
         }
-    return Ceilings(host.cpu_name(), measured, _peak(), cache)
+    share = (time.process_time() - spent) / (time.perf_counter() - began) / cores
+    return Ceilings(host.cpu_name(), measured, _peak(), cache, was_busy=share < _QUIET_SHARE)
 
 
 def _peak() -> dict[Resource, float]:

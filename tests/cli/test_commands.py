@@ -115,3 +115,11 @@ def test_the_demo_shows_four_verdicts(project, tmp_path):
     assert done.returncode == 0, done.stderr
     assert {row["verdict"] for row in json.loads(done.stdout)["rows"]} >= {"wrong", "slower", "faster", "identical"}
     assert (tmp_path / "kept/kernels/cpu/saxpy/kernel.toml").exists()
+
+
+def test_bisect_and_history_take_each_others_spelling_of_a_range(project):
+    project.commit(kernel())
+    project.commit({"README": ""})
+    assert "no selected kernel differs" in project.run("bisect", "HEAD~..HEAD").stdout
+    assert "such as: perfgate bisect v1 HEAD" in project.run("bisect", "HEAD").stderr
+    assert "raced the anchor" in project.run("history", "HEAD~", "HEAD").stdout

@@ -100,6 +100,13 @@ def absence(result: Result) -> str:
 def chart(subject: Subject, size: tuple[int, int]) -> Chart:
     measured, peak = (_usable(rates) for rates in (subject.ceilings.measured, subject.ceilings.peak))
     frame = left, top, right, bottom = _LEFT, _TOP, size[0] - _RIGHT, size[1] - _BOTTOM
+    # Far from its own ceiling, a lower peak would pass for another's.
+    highest = max(measured, key=lambda name: measured[name] * (name != "memory"), default=None)
+    peak = {
+        name: rate
+        for name, rate in peak.items()
+        if name in (highest, "memory") or rate < 1.5 * measured.get(name, rate)
+    }
     across, up = _ranges(subject.samples, measured, peak)
     x, y = LogScale(*across, left, right), LogScale(*up, bottom, top)
     solid = list(_roofs(measured, x, y))
