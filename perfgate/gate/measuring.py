@@ -67,7 +67,7 @@ class Meter:
             yield from sanitizing.sanitize(rated, match, self.lab, self.options)
 
     def _check(self, matches: list[Match]) -> Iterator[Heat]:
-        if matches:  # SciPy loads while the worker checks.
+        if any(match.base for match in matches):  # SciPy loads while the worker checks.
             threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
         for done, match in enumerate(matches):
             self.progress(f"Checking {match.pair.name}", done, len(matches))

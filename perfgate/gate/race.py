@@ -64,8 +64,6 @@ class Race:
 
 def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Samples], None]) -> Race:
     """Every attempt after the first loads the sides in the other order. `show` is called while the worker rests."""
-    from perfgate.stats import rule  # SciPy is slow to import, and a run that times nothing does without it.
-
     bench = heat.match.bench(lab)
     bench.prepare(heat.setup)
     if heat.match.has_guests:
@@ -87,14 +85,7 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
             show(so_far := times[Race(times, {}).clock])
             calls = len(so_far["head"])
         judgements = {
-            clock: rule.judge(
-                times[clock]["base"],
-                times[clock]["head"],
-                _threshold(clock, rules.threshold),
-                series.resolution,
-                least=LEAST_CALL_NS if clock == "call" else 0,
-                alpha=rule.alpha_for(look, rules.rows),
-            )
+            clock: _judged(clock, times[clock], series.resolution, rules, look)
             for clock, series in reply.series.items()
             if len(sides) == 2
         }
@@ -104,6 +95,14 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
     if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.
         bench.ask(heat.setup, Check("head", 1, redraw=True))
     return result
+
+
+def _judged(clock: Clock, times: Samples, resolution: int, rules: Rules, look: int) -> Judgement:
+    from perfgate.stats import rule  # SciPy is slow to import, and a run that compares no times does without it.
+
+    threshold, least = _threshold(clock, rules.threshold), LEAST_CALL_NS if clock == "call" else 0
+    alpha = rule.alpha_for(look, rules.rows)
+    return rule.judge(times["base"], times["head"], threshold, resolution, least=least, alpha=alpha)
 
 
 def _threshold(clock: Clock, chosen: float) -> float:

@@ -122,4 +122,4 @@ def test_bisect_and_history_take_each_others_spelling_of_a_range(project):
     project.commit({"README": ""})
     assert "no selected kernel differs" in project.run("bisect", "HEAD~..HEAD").stdout
     assert "such as: perfgate bisect v1 HEAD" in project.run("bisect", "HEAD").stderr
-    assert "raced the anchor" in project.run("history", "HEAD~", "HEAD").stdout
+    assert "no commit in the range changed double" in project.run("history", "HEAD~", "HEAD").stdout
