@@ -1,5 +1,6 @@
 """Steps 5 and 6: time one case in one process, in growing batches, until the rule decides."""
 
+import importlib
 import math
 import time
 from collections.abc import Callable
@@ -64,6 +65,8 @@ class Race:
 
 def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Samples], None]) -> Race:
     """Every attempt after the first loads the sides in the other order. `show` is called while the worker rests."""
+    if len(heat.sides) == 2:  # Or SciPy might still be loading, on a core that the kernel needs.
+        importlib.import_module("perfgate.stats.rule")
     bench = heat.match.bench(lab)
     bench.prepare(heat.setup)
     if heat.match.has_guests:
