@@ -1,6 +1,5 @@
 """An entry in a library that the project's own build makes: its signature, and its symbol there."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -45,23 +44,15 @@ def build(tree: Tree, spec: Spec, compiler: Callable[[str], Compiler]) -> Built:
     tools = _Tools(tree, spec, made.root, compiler)
     library = made.root / project.folder(spec) / spec.build.library
     if not library.is_file():
-        found = [
-            os.path.relpath(path, made.root / project.folder(spec)) for path in _libraries(made.root, "lib*.[as]*")
-        ]
+        others = sorted(path for path in made.root.rglob("lib*.[as]*") if path.is_file())
+        found = [os.path.relpath(path, made.root / project.folder(spec)) for path in others]
         advice = f"it made {', '.join(found[:5])}" if found else "set library to the .so or .a that it makes"
         raise BuildError(f"`{spec.build.command}` did not make {spec.build.library}; {advice}")
     if library.suffix == ".a":
         library = tools.linked(library)
-    digest = hashlib.sha256()
-    for path in (library, *_libraries(made.root, "*.so*")) if tree.parts else ():
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
     home = Home(str(made.root), str(made.root / spec.folder), (), tree.work_tree)
     symbol, signature = tools.symbol(library, declaration), tools.signature(file, declaration)
-    return Built(library, digest.hexdigest() + symbol, symbol, signature, made.log, file, home, made.read)
-
-
-def _libraries(root: Path, pattern: str) -> list[Path]:
-    return sorted(path for path in root.rglob(pattern) if path.is_file())
+    return Built(library, None, symbol, signature, made.log, file, home, made.read)
 
 
 def _declaration(tree: Tree, spec: Spec) -> tuple[str, Declaration]:

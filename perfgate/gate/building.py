@@ -5,7 +5,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from perfgate.build import traces
 from perfgate.build.builder import Builder
 from perfgate.build.built import Built
 from perfgate.errors import BuildError, UnmeasurableError, UsageError
@@ -148,10 +147,6 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
         return Match(pair, None, head, Note("base-build", f"base does not build: {error}"))
     same_code = head.built.digest and _identity(base.built) == _identity(head.built)
     if not options.force and pair.same_workload and same_code:
-        if head.spec.build and head.built.read is not None:  # Spares the next run both builds.
-            traces.remember(pair.head.trace_key, pair.head.tree, {*head.built.read, traces.EVERY_NAME, head.built.file})
-        if head.spec.build:
-            return pair.row("identical")
         return pair.row("identical", Note("same-binary", "the source changed, but it compiles to the same code"))
     return Match(pair, base, head)
 

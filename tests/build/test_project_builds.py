@@ -123,3 +123,25 @@ def test_init_drafts_from_a_header(project, made):
     project.write({name: text for name, text in made.items() if not name.startswith("kernels")})
     done = project.run("init", "src/k.h", "--build", "make", "--library", "out/libk.so")
     assert (done.returncode, 'library = "out/libk.so"' in done.stdout, "Passed." in done.stdout) == (0, True, True)
+
+
+def test_a_file_that_the_library_loads_as_it_runs_counts(project, made):
+    """As a cubin beside it would: the libraries of the two sides are byte for byte the same."""
+    loader = """
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <string.h>
+        int micros(void) {
+            static int value;
+            Dl_info self;
+            char path[4096];
+            if (!value && dladdr(micros, &self)) {
+                strcpy(strrchr(strcpy(path, self.dli_fname), '/'), "/micros");
+                fscanf(fopen(path, "r"), "%d", &value);
+            }
+            return value;
+        }
+    """
+    base = made | declared(build="make && cp src/micros out/") | {"src/wait.c": loader, "src/micros": "500"}
+    assert verdicts(gate(project, base, {"src/micros": "2000"})) == {"double:main": "slower"}
