@@ -36,6 +36,8 @@ def _post(saved: tuple[str, ...], name: str, output: Output) -> int:
         check.log.annotate("notice", "no pull request started this run, so the report is only in the job summary")
     try:
         result, code = _merged(saved), PASSED
+        if result.targets:  # Its slower rows pass, which a gate's must not.
+            raise UsageError("a result of bench gates nothing, and cannot be posted; post one of compare or ci")
     except Exception as error:  # The comment must not go on showing an earlier verdict.
         result = stopped(error)
         code = result.exit_code

@@ -43,7 +43,12 @@ def merge(saved: Sequence[tuple[str, Result]]) -> Result:
     if benched := [name for name, result in saved if result.targets]:
         if len(saved) > 1:
             raise UsageError(f"{benched[0]} is a result of bench, which cannot be merged; show it on its own")
-        return results[0]
+        # Losing a race is no failure in bench, but anything else that blocks still does.
+        name, result = saved[0]
+        judged = [_rejudged(row, name) for row in result.rows if row.verdict not in ("slower", "inconclusive")]
+        if (result.passed or result.exit_code == PASSED) and outcome.exit_code(judged) != PASSED:
+            raise UsageError(f"{name}: not a perfgate result: it claims a pass that its rows deny; measure again")
+        return result
     base, head = _shared(saved, "base"), _shared(saved, "head")
     machines = {result.machine.name: result.machine for result in results if result.machine.name}
     kernels: dict[str, list[_Entry]] = {}
@@ -128,14 +133,10 @@ def _pooled(entries: list[_Entry], sources: int) -> list[_Entry]:
 
 def _filled(gap: _Entry, entries: list[_Entry]) -> bool:
     ran = [each for each in entries if each.source != gap.source and each.row.verdict not in _NOT_RUN]
-    if _lacks_pin(gap.row):  # A race against the pin that finds nothing leaves no row.
-        lacking = {each.source for each in entries if _lacks_pin(each.row)}
+    if pinned.is_unavailable(gap.row):  # A race against the pin that finds nothing leaves no row.
+        lacking = {each.source for each in entries if pinned.is_unavailable(each.row)}
         return any(each.source not in lacking and each.row.change is not None for each in ran)
     return any(each.row.pin == gap.row.pin and gap.row.case in (None, each.row.case) for each in ran)
-
-
-def _lacks_pin(row: Row) -> bool:
-    return any(note.code == pinned.UNAVAILABLE for note in row.notes)
 
 
 def _gaps(entries: list[_Entry], kept: list[_Entry]) -> Iterator[Note]:

@@ -74,7 +74,7 @@ def _settle(row: Row, pair: Pair | None, terms: Terms) -> Row:
 def _exit_code(row: Row, terms: Terms) -> int:
     if row.verdict in ("slower", "wrong", "broken"):
         return FAILED
-    if _lacks_pin(row) and not (terms.strict or terms.pins_required):
+    if pinned.is_unavailable(row) and not (terms.strict or terms.pins_required):
         return PASSED  # Head did not cause it.
     if row.verdict == "unmeasured":
         excused = terms.allow_unmeasured and not any(note.code in _OWN_FAULTS for note in row.notes)
@@ -82,10 +82,6 @@ def _exit_code(row: Row, terms: Terms) -> int:
     if row.verdict == "inconclusive" and (terms.strict or (row.change or 0) > 2 * (row.threshold or 0)):
         return UNKNOWN
     return PASSED
-
-
-def _lacks_pin(row: Row) -> bool:
-    return any(note.code == pinned.UNAVAILABLE for note in row.notes)
 
 
 def worst_first(rows: Iterable[Row]) -> tuple[Row, ...]:
@@ -109,7 +105,7 @@ def summary(rows: tuple[Row, ...]) -> str:
             "accepted" if row.accepted and _RANK[row.verdict] <= _RANK["inconclusive"] else row.verdict for row in rows
         )
         tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-        if lacking := [row.kernel for row in rows if _lacks_pin(row)]:
+        if lacking := [row.kernel for row in rows if pinned.is_unavailable(row)]:
             return f"Passed: {tally}; but the baseline of {', '.join(lacking)} could not be raced."
         return f"Passed: {tally}."
     worst: dict[str, Row] = {}
@@ -127,7 +123,7 @@ def _phrase(row: Row) -> str:
         change = row.change or 0
         size = f"{change:.1%}" if change < 1 else f"{1 + change:.1f}x"
         return f"is {size} slower{' than its baseline' if row.pin else ''}"
-    if _lacks_pin(row):
+    if pinned.is_unavailable(row):
         return "could not be raced against its baseline"
     if row.verdict == "inconclusive":
         return f"may be slower (estimate {row.change or 0:+.1%})"

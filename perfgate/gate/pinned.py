@@ -33,6 +33,10 @@ def unavailable(pair: Pair, pin: str | None, reason: str, timed: list[Row], mach
     return msgspec.structs.replace(row, pin=pin)
 
 
+def is_unavailable(row: Row) -> bool:
+    return any(note.code == UNAVAILABLE for note in row.notes)
+
+
 def fingerprint(machine: Machine, version: Version) -> Machine:
     """Only what the kernel ran on: a CPU kernel's baseline does not depend on the GPU beside it."""
     return machine if version.spec.on_gpu else Machine(machine.cpu, machine.cpu)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from perfgate.gate import pinned
 from perfgate.github.log import Level, Log
 from perfgate.report import notes
 from perfgate.report.cells import counted, plain
@@ -32,8 +33,7 @@ def write(log: Log, result: Result) -> None:
 def _level(row: Row) -> Level | None:
     if row.exit_code == FAILED:
         return "error"
-    unraced = any(note.code == "pin-unavailable" for note in row.notes)
-    return "warning" if row.exit_code != PASSED or unraced else None
+    return "warning" if row.exit_code != PASSED or pinned.is_unavailable(row) else None
 
 
 def _place(rows: Sequence[Row]) -> tuple[str | None, int | None]:

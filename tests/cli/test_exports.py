@@ -95,3 +95,12 @@ def test_an_interrupt_reports_what_was_finished(project, tmp_path):
     rows = json.loads((project.path / "r.json").read_text())["rows"]
     assert {row["kernel"]: row["verdict"] for row in rows} == {"a": "same", "double": "unmeasured"}
     assert project.run("report", "r.json").returncode == 3
+
+
+def test_a_saved_result_cannot_pass_by_posing_as_one_of_bench(run):
+    project, _, result = run
+    target = {"name": "wrong", "entry": "solve", "reference": None, "guesses": []}
+    (project.path / "posing.json").write_text(
+        json.dumps(result | {"passed": True, "exit_code": 0, "targets": [target]})
+    )
+    assert project.run("report", "posing.json").returncode == 2
