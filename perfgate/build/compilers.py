@@ -17,7 +17,6 @@ _KNOWN = {
     "c++": ("CXX", ("c++", "g++", "clang++"), "install g++ or clang++, or set CXX"),
     "nvcc": ("NVCC", ("nvcc",), "install the CUDA toolkit, or set CUDA_HOME or NVCC"),
 }
-NAMES = tuple(_KNOWN)
 
 
 @dataclass(frozen=True)

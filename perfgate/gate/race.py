@@ -1,6 +1,5 @@
 """Steps 5 and 6: time one case in one process, in growing batches, until the rule decides."""
 
-import importlib
 import math
 import time
 from collections.abc import Callable
@@ -65,8 +64,9 @@ class Race:
 
 def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Samples], None]) -> Race:
     """Every attempt after the first loads the sides in the other order. `show` is called while the worker rests."""
-    if len(heat.sides) == 2:  # Or SciPy might still be loading, on a core that the kernel needs.
-        importlib.import_module("perfgate.stats.rule")
+    if len(heat.sides) == 2:  # SciPy is slow to import, and a run that compares no times does without it.
+        from perfgate.stats import rule
+
     bench = heat.match.bench(lab)
     bench.prepare(heat.setup)
     if heat.match.has_guests:
@@ -88,7 +88,14 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
             show(so_far := times[Race(times, {}).clock])
             calls = len(so_far["head"])
         judgements = {
-            clock: _judged(clock, times[clock], series.resolution, rules, look)
+            clock: rule.judge(
+                times[clock]["base"],
+                times[clock]["head"],
+                _threshold(clock, rules.threshold),
+                series.resolution,
+                least=LEAST_CALL_NS if clock == "call" else 0,
+                alpha=rule.alpha_for(look, rules.rows),
+            )
             for clock, series in reply.series.items()
             if len(sides) == 2
         }
@@ -98,14 +105,6 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
     if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.
         bench.ask(heat.setup, Check("head", 1, redraw=True))
     return result
-
-
-def _judged(clock: Clock, times: Samples, resolution: int, rules: Rules, look: int) -> Judgement:
-    from perfgate.stats import rule  # SciPy is slow to import, and a run that compares no times does without it.
-
-    threshold, least = _threshold(clock, rules.threshold), LEAST_CALL_NS if clock == "call" else 0
-    alpha = rule.alpha_for(look, rules.rows)
-    return rule.judge(times["base"], times["head"], threshold, resolution, least=least, alpha=alpha)
 
 
 def _threshold(clock: Clock, chosen: float) -> float:
