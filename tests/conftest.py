@@ -1,12 +1,18 @@
+import compileall
 import functools
+import io
 import os
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
 
-from projects import Project
+from perfgate.cli.main import main
+from perfgate.system import turns
+from projects import ROOT, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,6 +22,12 @@ settings.load_profile("seeded")
 def has_gpu():
     found = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True)
     return bool(found and found.returncode == 0 and "GPU" in found.stdout)
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, each of the many short processes would compile perfgate again."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(ROOT / "perfgate", quiet=2)
 
 
 def pytest_runtest_setup(item):
@@ -42,6 +54,36 @@ def isolated(tmp_path_factory):
         patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each of the many short processes.
         patch.setenv("PERFGATE_CACHE", str(home / "cache"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_turns(tmp_path_factory):
+    """Parallel tests load the CPU anyway, so a run in this process waits for no turn. A child process still does."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "PYTEST_XDIST_WORKER" in os.environ and not has_gpu():
+            patch.setattr(turns, "_PLACES", (str(tmp_path_factory.mktemp("turns")),))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs a perfgate command in this process, where SciPy is loaded already. What its children print is not seen."""
+
+    def run(folder, *arguments):
+        command = ["perfgate", *map(str, arguments)]
+        streams = {name: io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for name in ("stdout", "stderr")}
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            for name, value in (streams | {"argv": command}).items():
+                patch.setattr(sys, name, value)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        signal.signal(signal.SIGTERM, handler)
+        stdout, stderr = (stream.buffer.getvalue().decode() for stream in streams.values())
+        return subprocess.CompletedProcess(command, ended.value.code, stdout, stderr)
+
+    return run
 
 
 @pytest.fixture

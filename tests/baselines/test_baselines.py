@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -10,14 +11,14 @@ from toys import SOURCE, TOML, codes, declaration, kernel, said, source, verdict
 WIDE = {".perfgate.toml": 'threshold = "25%"'}
 
 
-def record(project, *arguments):
-    done = project.run("baseline", "record", *arguments)
+def record(cli, project, *arguments):
+    done = cli(project.path, "baseline", "record", *arguments)
     assert done.returncode == 0, done.stdout + done.stderr
     return next((project.path / "baselines").rglob("*.json"))
 
 
-def check(project, *arguments):
-    done = project.run("baseline", "check", *arguments, "--format", "json")
+def check(cli, project, *arguments):
+    done = cli(project.path, "baseline", "check", *arguments, "--format", "json")
     return done.returncode, json.loads(done.stdout)["rows"]
 
 
@@ -25,20 +26,29 @@ def last_commit(project):
     return perfgate.compare("HEAD~", "HEAD", project.path)
 
 
-@pytest.fixture
-def pinned(project):
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("recording"))
     project.commit(kernel() | WIDE)
-    record(project)
+    done = project.run("baseline", "record")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return project.path / "baselines"
+
+
+@pytest.fixture
+def pinned(project, recording):
+    project.commit(kernel() | WIDE)
+    shutil.copytree(recording, project.path / "baselines")
     project.pin = project.commit()
     return project
 
 
-def test_ten_slowdowns_that_each_pass_alone_are_caught_across_a_squash(project, tmp_path):
+def test_ten_slowdowns_that_each_pass_alone_are_caught_across_a_squash(project, cli, tmp_path):
     project.commit(kernel() | WIDE)
     unpinned = Project(tmp_path / "unpinned")
     unpinned.commit(kernel() | WIDE)
     project.git("switch", "--create", "topic")
-    record(project)
+    record(cli, project)
     project.commit()
     project.commit({"README": "more work on the branch"})
     project.git("switch", "main")
@@ -60,7 +70,7 @@ def test_ten_slowdowns_that_each_pass_alone_are_caught_across_a_squash(project, 
     assert creep.change == pytest.approx(1.15**10 - 1, rel=0.1)
     assert "to which this change adds +1" in creep.notes[0].text
     assert "than its baseline" in result.summary
-    assert check(project)[0] == 1
+    assert check(cli, project)[0] == 1
 
 
 def test_creep_is_only_a_note_for_a_change_that_does_not_add_to_it(pinned):
@@ -71,30 +81,30 @@ def test_creep_is_only_a_note_for_a_change_that_does_not_add_to_it(pinned):
     assert f"since its baseline, {pinned.pin[:7]}; this change does not measurably add to it" in said(result)
 
 
-def test_recording_again_does_not_launder_a_slowdown(pinned):
+def test_recording_again_does_not_launder_a_slowdown(pinned, cli):
     pinned.commit({SOURCE: source(micros=230)})
     pinned.git("switch", "--create", "topic")
     pinned.write({SOURCE: source(micros=270)})
-    record(pinned)
+    record(cli, pinned)
     pinned.commit()
     assert perfgate.compare("main", "HEAD", pinned.path).rows[0].pin == pinned.pin
-    code, rows = check(pinned)
+    code, rows = check(cli, pinned)
     assert (code, rows[0]["verdict"], rows[0]["pin"]) == (1, "slower", pinned.pin)
 
 
-def test_moving_the_pin_says_what_it_forgets(pinned):
+def test_moving_the_pin_says_what_it_forgets(pinned, cli):
     pinned.commit({SOURCE: source(micros=400)})
-    record(pinned)
+    record(cli, pinned)
     pinned.commit()
     result = last_commit(pinned)
     assert (verdicts(result), result.exit_code) == ({"double": "identical"}, 0)
     assert "the gate will forget that drift" in said(result)
 
 
-def test_an_accepted_slowdown_does_not_block_what_follows(pinned):
+def test_an_accepted_slowdown_does_not_block_what_follows(pinned, cli):
     pinned.commit({SOURCE: source(micros=230)})
     pinned.write({SOURCE: source(micros=400)})
-    pinned.run("accept", "double", "--up-to", "130%", "--reason", "safer")
+    cli(pinned.path, "accept", "double", "--up-to", "130%", "--reason", "safer")
     pinned.commit()
     assert [(row.verdict, row.accepted) for row in last_commit(pinned).rows] == [("slower", "safer")] * 2
     pinned.commit({SOURCE: source(micros=440)})
@@ -102,17 +112,17 @@ def test_an_accepted_slowdown_does_not_block_what_follows(pinned):
     assert (verdicts(result), codes(result)) == ({"double:main": "same"}, set())
 
 
-def test_a_merge_commit_is_the_pin_and_a_nested_kernel_does_not_move_it(project):
+def test_a_merge_commit_is_the_pin_and_a_nested_kernel_does_not_move_it(project, cli):
     project.commit(kernel("a[1]") | kernel("a[1]/inner") | WIDE)
     project.git("switch", "--create", "topic")
-    record(project, "-k", "a[1]")
+    record(cli, project, "-k", "a[1]")
     project.commit()
     project.git("switch", "main")
     project.git("merge", "--no-ff", "--no-edit", "topic")
     merge = project.git("rev-parse", "HEAD")
-    record(project, "-k", "*/inner")
+    record(cli, project, "-k", "*/inner")
     later = project.commit()
-    code, rows = check(project)
+    code, rows = check(cli, project)
     assert (code, {row["kernel"]: row["pin"] for row in rows}) == (0, {"a[1]": merge, "a[1]/inner": later})
 
 
@@ -126,11 +136,11 @@ def test_losing_a_baseline_is_noted(pinned):
     assert "move baselines/double to baselines/twice" in said(last_commit(pinned))
 
 
-def test_a_pin_that_cannot_be_rebuilt_is_reported_and_stored_times_only_advise(project, tmp_path):
+def test_a_pin_that_cannot_be_rebuilt_is_reported_and_stored_times_only_advise(project, cli, tmp_path):
     header = tmp_path / "old_toolkit.h"
     header.write_text("")
     project.commit(kernel() | WIDE | {SOURCE: f'#include "{header}"\n' + source()})
-    record(project)
+    record(cli, project)
     project.commit()
     header.unlink()
     project.commit({SOURCE: source(micros=400)})
@@ -141,7 +151,7 @@ def test_a_pin_that_cannot_be_rebuilt_is_reported_and_stored_times_only_advise(p
     assert "the pinned version does not build" in said(result)
     assert "against the times stored in baselines/double/" in said(result)
     assert perfgate.compare("HEAD~", "HEAD", project.path, strict=True).exit_code == 3
-    code, rows = check(project)
+    code, rows = check(cli, project)
     assert (code, [note["code"] for note in rows[0]["notes"]]) == (3, ["pin-unavailable", "advisory"])
 
 
@@ -154,25 +164,25 @@ def test_a_shallow_clone_does_not_mistake_its_first_commit_for_the_pin(pinned, t
     assert "pin-unavailable" in codes(result)
 
 
-def test_check_needs_no_times_from_this_machine_and_ignores_stored_ones(pinned):
+def test_check_needs_no_times_from_this_machine_and_ignores_stored_ones(pinned, cli):
     path = next((pinned.path / "baselines").rglob("*.json"))
     data = json.loads(path.read_text())
     data["cases"]["main"]["median_ns"] = 1
     path.unlink()
     pinned.commit({"baselines/double/another-machine.json": json.dumps(data)})
     pinned.write({SOURCE: source(micros=204)})
-    code, rows = check(pinned)
+    code, rows = check(cli, pinned)
     assert (code, rows[0]["verdict"]) == (0, "same")
 
 
-def test_the_file_is_small_and_stable(pinned):
+def test_the_file_is_small_and_stable(pinned, cli):
     path = next((pinned.path / "baselines").rglob("*.json"))
     before = path.read_bytes()
     data = json.loads(before)
     assert (data["schema"], data["source"][:7], list(data["cases"])) == (1, "sha256:", ["main"])
     assert data["cases"]["main"]["median_ns"] == pytest.approx(200_000, rel=0.1)
     assert len(before) < 1000
-    assert record(pinned).read_bytes() == before
+    assert record(cli, pinned).read_bytes() == before
 
 
 def test_show(pinned):
@@ -192,11 +202,11 @@ def test_show(pinned):
         (lambda text: '{"schema": 2, "cases": []}', "upgrade perfgate"),
     ],
 )
-def test_a_bad_file_is_a_clear_error_and_is_never_overwritten(pinned, damage, words):
+def test_a_bad_file_is_a_clear_error_and_is_never_overwritten(pinned, cli, damage, words):
     path = next((pinned.path / "baselines").rglob("*.json"))
     path.write_text(text := damage(path.read_text()))
     for command in ("baseline record", "baseline show", "baseline check", "compare"):
-        done = pinned.run(*command.split())
+        done = cli(pinned.path, *command.split())
         assert (done.returncode, path.name in done.stderr, words in done.stderr) == (2, True, True)
     assert path.read_text() == text
 

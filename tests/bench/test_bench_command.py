@@ -25,12 +25,16 @@ def reference(*, input, output, M, N, **kwargs):
 
 
 @pytest.fixture
-def bench(tmp_path):
-    def run(files, *arguments):
+def bench(tmp_path, cli):
+    def run(files, *arguments, in_process=False):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else dedent(text).encode())
-        done = subprocess.run([*PERFGATE, "bench", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
+        command = ["bench", *map(str, arguments)]
+        if in_process:
+            done = cli(tmp_path, *command)
+        else:
+            done = subprocess.run([*PERFGATE, *command], cwd=tmp_path, capture_output=True, text=True)
         assert "Traceback" not in done.stderr
         return done.returncode, done.stdout + re.sub(r"perfgate: \w+ing\b.*\n", "", done.stderr)
 
@@ -90,9 +94,9 @@ def test_targets_of_any_kind_are_ranked_against_the_first(bench):
 
 def test_equals_have_no_winner_and_a_wrong_target_has_no_rank(bench):
     files = {"a.c": source(), "b.c": source(HONEST + "y[0] = 7;", 0)}
-    code, text = bench(files, "a.c", "a.c", "--n=1000", "--threshold=20%")
+    code, text = bench(files, "a.c", "a.c", "--n=1000", "--threshold=20%", in_process=True)
     assert (code, "★" in text, "not measurably ahead of a.c (2)" in text) == (0, False, True)
-    code, text = bench(files, "a.c", "b.c", "--n=1000")
+    code, text = bench(files, "a.c", "b.c", "--n=1000", in_process=True)
     assert (code, "★" in text, "b.c gives wrong output" in text) == (1, False, True)
 
 
@@ -162,7 +166,8 @@ def test_zeros_do_not_pass_for_small_values(bench):
 
 
 def test_a_first_target_that_does_half_the_work_does_not_win(bench):
-    code, text = bench({"half.c": source("n /= 2;" + HONEST), "all.c": source()}, "half.c", "all.c", "--n=100")
+    files = {"half.c": source("n /= 2;" + HONEST), "all.c": source()}
+    code, text = bench(files, "half.c", "all.c", "--n=100", in_process=True)
     assert (code, "★" in text, "y: 50 of 100 values are never written" in text) == (1, False, True)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import perfgate
-from projects import PERFGATE
+from projects import PERFGATE, Project
 from toys import HONEST, SOURCE, gate, kernel, source, verdicts
 
 # Runs the real command, and signals itself when it reports the chosen step.
@@ -49,8 +50,18 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    """The entries that a run of another kernel leaves. Among them are the CPU's ceilings, which are slow to measure."""
+    folder = tmp_path_factory.mktemp("warm")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERFGATE_CACHE", str(folder / "cache"))
+        gate(Project(folder / "project"), {"README": ""}, kernel(micros=1))
+    return list(folder.glob("cache/builds/[!.]*"))
+
+
 @pytest.fixture
-def survives(project, tmp_path):
+def survives(project, tmp_path, warm_cache):
     """Gives the environment to run in, and afterwards checks the three promises."""
     scratch = tmp_path / "scratch"
     scratch.mkdir()
@@ -62,6 +73,10 @@ def survives(project, tmp_path):
     wait_until(lambda: not any(scratch.iterdir()) and not processes_mentioning(scratch))
     project.write({SOURCE: source(micros=400)})
     assert contents(project.path) == before
+    (builds := tmp_path / "cache/builds").mkdir(parents=True, exist_ok=True)
+    for entry in warm_cache:
+        if not (builds / entry.name).exists():  # What the run left, damaged or not, stays.
+            shutil.copy(entry, builds)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PERFGATE_CACHE", env["PERFGATE_CACHE"])
         assert perfgate.compare(repo=project.path).rows[0].verdict == "slower"

@@ -27,12 +27,12 @@ def summing(tile):
         (source(micros=400), "main"),
     ],
 )
-def test_every_failure_prints_a_command_that_reproduces_it(project, head, case):
+def test_every_failure_prints_a_command_that_reproduces_it(project, cli, head, case):
     result = gate(project, round_kernel(), {SOURCE: head}, seed=7)
     project.commit({SOURCE: source()})
     (note,) = (note for note in result.notes if note.code == "reproduce")
     command = shlex.split(note.text.partition(": ")[2])
-    (again,) = json.loads(project.run(*command[1:], "--format", "json").stdout)["rows"]
+    (again,) = json.loads(cli(project.path, *command[1:], "--format", "json").stdout)["rows"]
     assert (again["case"], again["verdict"], again["exit_code"]) == (case, result.rows[0].verdict, 1)
     assert [note["text"] for note in again["notes"]] == [note.text for note in result.rows[0].notes]
     assert "n=102" in note.text
@@ -51,10 +51,10 @@ def test_requires_bounds_the_derived_cases_and_moves_them_to_sizes_it_allows(pro
     assert verdicts(gate(project, {}, {SOURCE: by_eights})) == {"double:n=1028": "wrong"}
 
 
-def test_narrowing_requires_needs_accepting(project):
+def test_narrowing_requires_needs_accepting(project, cli):
     result = gate(project, round_kernel(), {SOURCE: BY_FOURS, TOML: declaration('requires = "n % 4 == 0"', **ROUND)})
     assert (result.exit_code, "perfgate accept double --outputs" in said(result)) == (1, True)
-    project.run("accept", "double", "--outputs", "--reason", "Only round sizes are used")
+    cli(project.path, "accept", "double", "--outputs", "--reason", "Only round sizes are used")
     assert perfgate.compare("HEAD~", None, project.path).exit_code == 0
 
 
@@ -74,9 +74,8 @@ def test_what_base_does_on_sizes_it_never_supported_is_not_held_against_head(pro
     def version(body):
         return source(f"if (n % 32) {{ {trouble} }} {body}")
 
-    result = gate(
-        project, round_kernel() | {SOURCE: version(HONEST)}, {SOURCE: version("while (n--) y[n] = x[n] + x[n];")}
-    )
+    head = {SOURCE: version("while (n--) y[n] = x[n] + x[n];")}
+    result = gate(project, round_kernel() | {SOURCE: version(HONEST)}, head, timeout=1)
     assert (verdicts(result), codes(result)) == ({"double:main": "same"}, set())
 
 
@@ -102,11 +101,11 @@ def test_every_remainder_of_eight_is_tried(project, remainder):
     assert list(verdicts(gate(project, round_kernel(), {SOURCE: head})).values()) == ["wrong"]
 
 
-def test_an_extreme_that_was_accepted_away_is_still_shown(project):
+def test_an_extreme_that_was_accepted_away_is_still_shown(project, cli):
     result = gate(project, round_kernel(), {SOURCE: source(HONEST + "if (x[0] > 400) y[0] = 0;")})
     assert "if double need not handle such inputs: perfgate accept" in said(result)
-    assert project.run("accept", "double", "--outputs", "--reason", "WHY").returncode == 2
-    project.run("accept", "double", "--outputs", "--reason", "Inputs are small")
+    assert cli(project.path, "accept", "double", "--outputs", "--reason", "WHY").returncode == 2
+    cli(project.path, "accept", "double", "--outputs", "--reason", "Inputs are small")
     result = perfgate.compare("HEAD~", None, project.path)
     assert (result.exit_code, "head no longer passes inputs=large" in said(result)) == (0, True)
 

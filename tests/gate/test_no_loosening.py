@@ -103,19 +103,19 @@ def test_a_changed_signature_still_races(project):
     assert verdicts(gate(project, kernel(), after)) == {"double:main": "slower"}
 
 
-def accept(project, *arguments):
-    done = project.run("accept", "double", "--reason", 'safer | "really"', *arguments)
+def accept(cli, project, *arguments):
+    done = cli(project.path, "accept", "double", "--reason", 'safer | "really"', *arguments)
     assert done.returncode == 0, done.stderr
     return perfgate.compare("HEAD", None, project.path)
 
 
-def test_up_to_passes_only_that_much_and_only_once(project):
+def test_up_to_passes_only_that_much_and_only_once(project, cli):
     project.commit(kernel())
     project.write({SOURCE: SLOW})
-    too_little = accept(project, "--up-to", "10%")
+    too_little = accept(cli, project, "--up-to", "10%")
     assert (too_little.exit_code, too_little.rows[0].accepted) == (1, None)
     assert "only a slowdown of up to 10.0% was accepted" in said(too_little)
-    result = accept(project, "--up-to", "80%")
+    result = accept(cli, project, "--up-to", "80%")
     assert (result.exit_code, result.rows[0].verdict, result.rows[0].accepted) == (0, "slower", 'safer | "really"')
     assert gate(project, {}, {SOURCE: source(micros=400)}).exit_code == 1
 
@@ -127,25 +127,25 @@ def test_an_old_entry_does_not_come_back_with_a_rename(project):
     assert gate(project, before, after).exit_code == 1
 
 
-def test_up_to_does_not_pass_wrong_output(project):
+def test_up_to_does_not_pass_wrong_output(project, cli):
     project.commit(kernel())
     project.write(TRIPLE)
-    assert accept(project, "--up-to", "50%").exit_code == 1
+    assert accept(cli, project, "--up-to", "50%").exit_code == 1
 
 
 @pytest.mark.parametrize("reference", [True, False])
-def test_outputs_passes_new_numerics(project, reference):
+def test_outputs_passes_new_numerics(project, cli, reference):
     project.commit(kernel() if reference else kernel(reference=None))
     project.write(TRIPLE if reference else {SOURCE: TRIPLE[SOURCE]})
-    result = accept(project, "--outputs")
+    result = accept(cli, project, "--outputs")
     assert (verdicts(result), result.exit_code) == ({"double:main": "wrong"}, 0)
     assert result.rows[0].accepted
 
 
-def test_outputs_passes_a_new_signature(project):
+def test_outputs_passes_a_new_signature(project, cli):
     project.commit(kernel())
     project.write(DOUBLES)
-    result = accept(project, "--outputs")
+    result = accept(cli, project, "--outputs")
     assert (verdicts(result), result.exit_code) == ({"double:main": "unmeasured"}, 0)
 
 
@@ -156,8 +156,8 @@ def test_outputs_passes_a_new_signature(project):
         (TRIPLE | {SOURCE: source("for (int i = 0; i < n; i++) y[i] = 3 * x[i];", 400)}, "slower"),
     ],
 )
-def test_outputs_excuses_neither_a_failed_reference_nor_a_slowdown(project, change, verdict):
+def test_outputs_excuses_neither_a_failed_reference_nor_a_slowdown(project, cli, change, verdict):
     project.commit(kernel())
     project.write(change)
-    result = accept(project, "--outputs")
+    result = accept(cli, project, "--outputs")
     assert (result.rows[0].verdict, result.rows[0].accepted, result.exit_code) == (verdict, None, 1)

@@ -171,7 +171,7 @@ def test_other_archs_are_skipped(project, monkeypatch):
 @pytest.mark.parametrize(("micros", "strict", "code"), [(50_100, False, 0), (50_100, True, 3), (150_000, False, 3)])
 def test_inconclusive_passes_only_if_the_estimate_is_small(project, micros, strict, code):
     files = kernel(micros=50_000, toml=declaration('threshold = "25%"', checks=""))
-    result = gate(project, files, {SOURCE: source(micros=micros)}, budget=0.2, strict=strict)
+    result = gate(project, files, {SOURCE: source(micros=micros)}, cases=["main"], budget=0.2, strict=strict)
     assert (verdicts(result), result.exit_code) == ({"double:main": "inconclusive"}, code)
     assert "could be hiding; raise --budget" in said(result)
 

@@ -40,13 +40,13 @@ def test_an_accepted_slowdown_in_a_header_inside_a_merge(project):
     assert before == (project.git("status", "--porcelain"), project.git("for-each-ref"), project.git("reflog"))
 
 
-def test_a_wrong_kernel_past_a_commit_that_does_not_build(project):
+def test_a_wrong_kernel_past_a_commit_that_does_not_build(project, cli):
     good = project.commit(kernel())
     project.commit({SOURCE: "nonsense"})
     project.commit({SOURCE: source(micros=201)})
     culprit = project.commit({SOURCE: source(SHORT)})
     project.commit({SOURCE: source(SHORT, micros=201)})
-    done = project.run("bisect", good, "HEAD", "--format", "json")
+    done = cli(project.path, "bisect", good, "HEAD", "--format", "json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["schema"], found["outcome"], found["case"]) == (0, 1, "culprit", "ragged")
     assert [commit["commit"] for commit in found["commits"]] == [culprit]
