@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Protocol
 
-from perfgate.build import cache, compilers, cubin, exported, library, locate, python, shim
+from perfgate.build import cache, compilers, cubin, exported, library, locate, project, python, shim
 from perfgate.build.built import Built
 from perfgate.build.compilers import Compiler
 from perfgate.build.evidence import Evidence
@@ -54,8 +54,14 @@ class Builder:
                 f"submodule {name} at {tree.missing[name][:7]} is not in this clone; "
                 f"run: git submodule update --init --recursive, then git -C {name} fetch"
             )
+        if spec.run:
+            return project.program(tree, spec)
         if spec.in_guest:
-            built = python.prepare(tree, spec) if spec.kind == "python" else exported.build(tree, spec, self._compiler)
+            built = (
+                python.prepare(tree, spec)
+                if spec.kind == "python"
+                else exported.build(tree, spec, self._compiler, arch)
+            )
             element_types(spec, built.signature)
             return built
         key = self._key(tree, spec, evidence, arch)

@@ -9,7 +9,7 @@ from pathlib import Path
 from perfgate.build import locate, project, resources, shim
 from perfgate.build.built import Built
 from perfgate.build.compilers import Compiler
-from perfgate.build.job import TIME_LIMIT
+from perfgate.build.job import TIME_LIMIT, gpu_target
 from perfgate.errors import BuildError, UnmeasurableError, UsageError
 from perfgate.repo.tree import Tree
 from perfgate.spec import declarations
@@ -36,7 +36,7 @@ typedef int cudaError_t;
 """
 
 
-def build(tree: Tree, spec: Spec, compiler: Callable[[str], Compiler]) -> Built:
+def build(tree: Tree, spec: Spec, compiler: Callable[[str], Compiler], arch: str) -> Built:
     assert spec.build is not None
     assert spec.build.library is not None
     made = project.build(tree, spec)
@@ -49,7 +49,7 @@ def build(tree: Tree, spec: Spec, compiler: Callable[[str], Compiler]) -> Built:
         advice = f"it made {', '.join(found[:5])}" if found else "set library to the .so or .a that it makes"
         raise BuildError(f"`{spec.build.command}` did not make {spec.build.library}; {advice}")
     if library.suffix == ".a":
-        library = tools.linked(library)
+        library = tools.linked(library, tools.symbol(library, declaration), arch)
     home = Home(str(made.root), str(made.root / spec.folder), (), tree.work_tree)
     symbol, signature = tools.symbol(library, declaration), tools.signature(file, declaration)
     return Built(library, None, symbol, signature, made.log, file, home, made.read)
@@ -100,9 +100,10 @@ class _Tools:
         if shutil.which("nm") is None:
             raise UnmeasurableError("nm was not found; install binutils")
         listing = self._out / "symbols"  # A large library's would be cut short as output.
-        status, output = self._run(["/bin/sh", "-c", 'nm -D --defined-only -P "$0" > "$1"', library, listing])
+        table = "-g" if library.suffix == ".a" else "-D"
+        status, output = self._run(["/bin/sh", "-c", f'nm {table} --defined-only -P "$0" > "$1"', library, listing])
         if status != 0:
-            raise BuildError(f"{library.name} is not a shared library: {output.strip().rpartition(': ')[2]}")
+            raise BuildError(f"{library.name} is not a library: {output.strip().rpartition(': ')[2]}")
         rows = (line.split() for line in listing.read_text(errors="replace").splitlines())
         symbols = [row[0].partition("@")[0] for row in rows if row[1:2] in (["T"], ["W"], ["i"])]
         bare = declaration.name.rpartition("::")[2]
@@ -120,11 +121,12 @@ class _Tools:
             raise BuildError(f"{library.name} does not export {self._spec.entry}(); {advice}")
         return found[0]
 
-    def linked(self, archive: Path) -> Path:
-        library = self._out / f"{archive.stem}.so"
-        whole = ["-Xlinker", "--whole-archive", "-Xlinker", str(archive), "-Xlinker", "--no-whole-archive"]
-        compiler = self._compiler("nvcc" if self._spec.on_gpu else "c++").command
-        status, output = self._run([*compiler, "-shared", *whole, *self._spec.flags, "-o", library])
+    def linked(self, archive: Path, symbol: str, arch: str) -> Path:
+        library, spec = self._out / f"{archive.stem}.so", self._spec
+        compiler = self._compiler("nvcc" if spec.on_gpu else "c++").command
+        target = gpu_target(spec.flags, arch) if spec.on_gpu else []  # Relocatable device code is linked here.
+        wanted = ["-Xlinker", f"--undefined={symbol}"]
+        status, output = self._run([*compiler, "-shared", *target, *wanted, archive, *spec.flags, "-o", library])
         if status != 0:
             raise BuildError(f"{archive.name} cannot be made a shared library; build it with -fPIC", output)
         return library

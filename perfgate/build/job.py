@@ -77,8 +77,7 @@ class Job:
 
     @property
     def target(self) -> list[str]:
-        """The GPU to compile for, unless the kernel's flags choose it."""
-        return [] if any(flag.startswith(_ARCH_FLAGS) for flag in self.spec.flags) else [f"-arch={self.arch}"]
+        return gpu_target(self.spec.flags, self.arch)
 
     def unit(self, source: str, shim: str) -> Path:
         """A file that includes the source and then the shim.
@@ -137,6 +136,11 @@ class Job:
         with contextlib.suppress(OSError):
             os.utime(path.parent)  # Keeps the cache from trimming it.
         return path
+
+
+def gpu_target(flags: Sequence[str], arch: str) -> list[str]:
+    """The GPU to compile for, unless the kernel's flags choose it."""
+    return [] if any(flag.startswith(_ARCH_FLAGS) for flag in flags) else [f"-arch={arch}"]
 
 
 def machine_fault(output: str) -> UnmeasurableError | None:

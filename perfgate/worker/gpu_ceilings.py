@@ -16,7 +16,8 @@ _TRIAL_STEPS, _SECONDS = 8, 0.005
 _CLOCK, _MEMORY_CLOCK, _BUS_BITS, _PROCESSORS, _L2_BYTES = 13, 36, 37, 16, 38
 
 
-def measure() -> Ceilings:
+def measure(warpgroups: bool = True) -> Ceilings:
+    """Without `warpgroups`, a Hopper card runs the matrix kernel of the others."""
     gpu, processors = driver.probe(), driver.attribute(_PROCESSORS)
     capability = int(gpu.arch.removeprefix("sm_"))
     module = cupy.RawModule(code=resources.files(__package__).joinpath("ceilings.cu").read_text())
@@ -25,7 +26,7 @@ def measure() -> Ceilings:
         "float32": (module.get_function("float32"), 2 * 512),
         "float64": (module.get_function("float64"), 2 * 512),
     }
-    if capability == 90:
+    if capability == 90 and warpgroups:
         with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
             print(warpgroup.PTX, file=file, flush=True)
             kernels["half"] = cupy.RawModule(path=file.name).get_function("matrix"), warpgroup.FLOPS_A_THREAD

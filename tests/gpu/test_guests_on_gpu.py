@@ -1,10 +1,13 @@
 """Python entries and bench, on a GPU."""
 
+import ast
 import re
+import subprocess
+import sys
 
 import pytest
 
-from cuda_toys import CUDA_SOURCE, cuda_kernel, device_function, launcher
+from cuda_toys import CUDA_SOURCE, LAUNCH, cuda_kernel, device_function, launcher
 from python_toys import IN_PLACE, SCRIPT, python_kernel
 from toys import codes, gate, said, verdicts
 
@@ -76,3 +79,57 @@ def test_bench_with_a_pytorch_reference(project):
     assert (done.returncode, "ALL PASS ✓" in done.stdout, "FAIL" in done.stdout) == (0, True, False), done.stderr
     assert "20 calls, device time" in done.stdout
     assert 0.2 < float(re.search(r"Speedup: ([\d.]+)x", done.stdout)[1]) < 20
+
+
+ON_THE_HOST = """
+float *in, *out;
+cudaMalloc(&in, 4 * n), cudaMalloc(&out, 4 * n);
+cudaMemcpy(in, x, 4 * n, cudaMemcpyDefault);
+twice<<<(n + 255) / 256, 256>>>(in, out, n);
+cudaMemcpy(y, out, 4 * n, cudaMemcpyDefault);
+cudaFree(in), cudaFree(out);
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "library", "memory", "host"),
+    [
+        ("-lib", "libk.a", "device", LAUNCH),
+        ("-lib -rdc=true", "libk.a", "device", LAUNCH),
+        ("-shared", "libk.so", "host", ON_THE_HOST),
+    ],
+    ids=["static", "relocatable", "host"],
+)
+def test_an_own_build(project, flags, library, memory, host):
+    build = f"nvcc -arch=native -Xcompiler -fPIC {flags} {CUDA_SOURCE} -o {library}"
+    top = f'build = "{build}"\nlibrary = "{library}"\nmemory = "{memory}"'
+    slower = {CUDA_SOURCE: launcher(host, cycles=900_000)}
+    result = gate(project, cuda_kernel(launcher(host), top), slower, cases=["main"])
+    assert verdicts(result) == {"double:main": "slower"}, said(result)
+
+
+def test_a_python_entry_on_the_events_clock(project, monkeypatch):
+    monkeypatch.setenv("PERFGATE_CLOCK", "events")
+    result = gate(project, raw(), {HEADER: device_function(cycles=400_000)}, cases=["main"])
+    assert (verdicts(result), result.machine.gpu_clock) == ({"double:main": "slower"}, "events"), said(result)
+
+
+def test_bench_on_a_file_that_sets_up_cuda_tensors(project):
+    pytest.importorskip("torch")
+    kernel = """
+        import torch
+        def setup(N=8, seed=0):
+            return {"inputs": {"x": torch.rand(N).cuda(), "y": torch.zeros(N).cuda(), "N": N}, "outputs": ["y"]}
+        def run_kernel(**inputs):
+            torch.mul(inputs["x"], 2, out=inputs["y"])
+    """
+    project.write({"k.py": kernel, "k_ref.py": "def reference(*, x, y, N): y.copy_(x + x)"})
+    done = project.run("bench", "k.py", "--N=5000")
+    assert (done.returncode, "ALL PASS ✓" in done.stdout, "device time" in done.stdout) == (0, True, True), done
+
+
+def test_the_matrix_ceiling_for_cards_without_warpgroups():
+    code = "from perfgate.worker import gpu_ceilings as c; print(c.measure(warpgroups=False).measured)"
+    rates = ast.literal_eval(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout)
+    print(rates)
+    assert rates["float32"] < rates["half"] < 40 * rates["float32"]
