@@ -10,10 +10,20 @@ if TYPE_CHECKING:
     import os
     from collections.abc import Sequence
 
+    from perfgate.capture.validator import Validator
     from perfgate.results import Judgement, Result
 
-__all__ = ["PerfgateError", "UsageError", "compare", "judge"]
+__all__ = ["PerfgateError", "UsageError", "Validator", "compare", "judge"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> type[Validator]:
+    """Keeps NumPy out of every command's start."""
+    if name != "Validator":
+        raise AttributeError(f"module 'perfgate' has no attribute {name!r}")
+    from perfgate.capture.validator import Validator
+
+    return Validator
 
 
 def compare(

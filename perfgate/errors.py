@@ -19,3 +19,12 @@ class BuildError(PerfgateError):
     def __init__(self, message: str, log: str = "", file: str | None = None, line: int | None = None) -> None:
         super().__init__(message)
         self.log, self.file, self.line = log, file, line
+
+
+class BrokenProgramError(PerfgateError):
+    """A program crashed, hung or ended with a failure."""
+
+    def __init__(self, message: str, output: str = "", timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.log = "\n".join(line[:300] for line in output.strip().splitlines()[-20:])
+        self.timed_out = timed_out

@@ -40,7 +40,7 @@ def gather(tree: Tree, spec: Spec) -> Evidence:
     search, doubt = _search_path(tree, spec)
     for name in _SEARCH_VARIABLES if tree.work_tree else ():
         doubt = f"{name} leads into the repository" if (tree.work_tree or "") in os.environ.get(name, "") else doubt
-    if spec.in_guest:
+    if spec.is_traced:
         doubt = "only running it shows what it reads"
     files: dict[str, str] = {}
     missing, reaches_outside = None, False

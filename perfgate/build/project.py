@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.build import reads
+from perfgate.build.built import Built
 from perfgate.build.job import machine_fault
 from perfgate.errors import BuildError, UnmeasurableError
 from perfgate.repo.tree import Tree
 from perfgate.spec.model import Build, Spec
+from perfgate.spec.signature import Signature
+from perfgate.spec.workload import Home
 from perfgate.system import places, processes
 
 TAIL_LINES = 30
@@ -67,12 +70,23 @@ def build(tree: Tree, spec: Spec) -> Made:
         return outcome
 
 
+def program(tree: Tree, spec: Spec) -> Built:
+    """Its path is the folder in which its command runs."""
+    made = build(tree, spec)
+    where = made.root / folder(spec)
+    home = Home(str(made.root), str(where), (), tree.work_tree)
+    return Built(where, None, spec.entry, Signature((), "void"), made.log, spec.path(spec.sources[0]), home, made.read)
+
+
+def environment(tree: Tree, root: Path) -> dict[str, str]:
+    env = places.redirected(tree.scratch.environment(), tree.work_tree, str(root))
+    return env | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path(env)])}
+
+
 def _run(tree: Tree, build: Build, folder: str, shop: _Shop) -> Made:
     root = tree.checkout(build.command)
-    env = places.redirected(tree.scratch.environment(), tree.work_tree, str(root))
-    env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path(env)])
     watch = reads.Watch(tree, root)
-    status, log = processes.run(["/bin/sh", "-c", build.command], root / folder, env, build.timeout)
+    status, log = processes.run(["/bin/sh", "-c", build.command], root / folder, environment(tree, root), build.timeout)
     log = log.replace(f"{root}/", "")
     if status == 0:
         # An earlier run in this checkout may have done part of the reading.

@@ -16,7 +16,7 @@ from perfgate.spec.model import Spec
 from perfgate.spec.signature import Parameter, Signature
 from perfgate.spec.workload import Home
 
-_PACKAGE_FOLDERS = ("", "src", "python")
+PACKAGE_FOLDERS = ("", "src", "python")
 
 
 def prepare(tree: Tree, spec: Spec) -> Built:
@@ -32,7 +32,7 @@ def home(tree: Tree, spec: Spec, root: Path, file: str, *first: str) -> Home:
     top = posixpath.dirname(file)
     while top not in ("", ".") and tree.blob(posixpath.join(top, "__init__.py")):
         top = posixpath.dirname(top)
-    folders = (*first, top, *map(spec.path, spec.include), *_PACKAGE_FOLDERS)
+    folders = (*first, top, *map(spec.path, spec.include), *PACKAGE_FOLDERS)
     search = dict.fromkeys(os.path.normpath(root / folder) for folder in folders)
     return Home(str(root), str(root / spec.folder), tuple(search), tree.work_tree)
 

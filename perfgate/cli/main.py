@@ -25,6 +25,8 @@ COMMANDS = (
     "hook",
     "ci",
     "report",
+    "validate",
+    "mcp",
     "init",
     "demo",
     "doctor",

@@ -27,7 +27,7 @@ class Entrant:
     @cached_property
     def binary(self) -> Binary:
         built, spec = self.built, self.spec
-        caches = str(self.version.tree.scratch.folder("jit")) if spec.in_guest else ""
+        caches = str(self.version.tree.scratch.folder("jit")) if spec.is_traced else ""
         returns = built.signature.returns
         return Binary(str(built.path), spec.kind, built.symbol, returns, spec.on_gpu, spec.arrays, built.home, caches)
 

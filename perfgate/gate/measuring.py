@@ -4,7 +4,9 @@ import contextlib
 import importlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import msgspec
 
 from perfgate.gate import building, checking, diffs, explaining, sanitizing, throughput, timing
 from perfgate.gate.building import Match
@@ -12,7 +14,7 @@ from perfgate.gate.heats import Heat
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options, Progress, Terms
 from perfgate.gate.pairs import Pair
-from perfgate.gate.race import THRESHOLDS
+from perfgate.gate.race import THRESHOLDS, Rules
 from perfgate.results import Note, Row
 
 
@@ -35,16 +37,29 @@ class Meter:
         self.finished.clear()
         built = building.build(pairs, self.lab, self.options, self.progress)
         self.finished.extend(each for each in built if isinstance(each, Row))
-        matches = [each for each in built if isinstance(each, Match)]
-        heats = {heat: fineness * self._threshold(heat) for heat in self._check(matches)}
-        for match in matches:
-            if not match.pair.speed_only and (diff := diffs.of(match)):
-                self.diffs[match.pair.name] = diff
+        ready = [each for each in built if isinstance(each, Match)]
+        programs = [match for match in ready if match.head.spec.run]
+        strangers = {
+            match.pair.name for match in ready if match.base and bool(match.base.spec.run) != (match in programs)
+        }
+        programs, matches = (
+            [replace(match, base=None) if match.pair.name in strangers else match for match in group]
+            for group in (programs, [match for match in ready if match not in programs])
+        )
+        heats = {
+            heat: fineness * self._threshold(heat.match, THRESHOLDS["device" if heat.on_gpu else "wall"])
+            for heat in self._check(matches)
+        }
         with contextlib.nullcontext() if all(heat.on_gpu for heat in heats) else self.lab.turn("cpu", "the CPU"):
             for row in timing.time_all(heats, self.lab, self.terms.budget, self.options, self.progress):
                 self.finished.append(row)
         explained = self._explain(_without_speed_of_the_wrong(self.finished), matches)
-        return [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
+        rows = [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
+        rows += _without_speed_of_the_wrong(self._run_programs(programs, fineness))
+        for match in (*matches, *programs):
+            if not match.pair.speed_only and (diff := diffs.of(match)):
+                self.diffs[match.pair.name] = diff
+        return [_incomparable(row) if row.kernel in strangers and row.verdict == "new" else row for row in rows]
 
     def salvage(self, pairs: list[Pair], rows: list[Row]) -> list[Row]:
         """Those of `rows` that can stand after an interrupt, and a row for each kernel that lacks some."""
@@ -55,6 +70,19 @@ class Meter:
             if cases - {row.case for row in mine} and all(row.case and row.head for row in mine):
                 kept.append(pair.row("unmeasured", Note("interrupted", "the run was interrupted")))
         return kept
+
+    def _run_programs(self, matches: list[Match], fineness: float) -> Iterator[Row]:
+        if not matches:
+            return
+        from perfgate.gate import programs
+
+        races = sum(case.timed for match in matches for case in match.head.spec.cases)
+        for match in matches:
+            threshold = fineness * self._threshold(match, programs.THRESHOLD)
+            rules = Rules(threshold, self.terms.budget, races, repeat=self.options.repeat)
+            for row in programs.measure(match, self.lab, rules, self.options, self.terms, self.progress):
+                self.finished.append(row)
+                yield row
 
     def _explain(self, rows: list[Row], matches: list[Match]) -> Iterator[Row]:
         by_match = {
@@ -75,9 +103,13 @@ class Meter:
             self.finished.extend(each for each in found if isinstance(each, Row))
             yield from (each for each in found if isinstance(each, Heat))
 
-    def _threshold(self, heat: Heat) -> float:
-        default = THRESHOLDS["device" if heat.on_gpu else "wall"]
-        return self.options.share() or min(side.threshold or default for side in heat.match.pair.readable)
+    def _threshold(self, match: Match, default: float) -> float:
+        return self.options.share() or min(side.threshold or default for side in match.pair.readable)
+
+
+def _incomparable(row: Row) -> Row:
+    note = Note("incomparable", "nothing to compare: on only one side is the kernel inside a program")
+    return msgspec.structs.replace(row, verdict="unmeasured", notes=(note, *row.notes))
 
 
 def _without_speed_of_the_wrong(found: Iterable[Row]) -> list[Row]:

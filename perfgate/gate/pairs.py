@@ -52,7 +52,7 @@ class Pair:
             return False
         if (base.folder, base.tree.identity) == (head.folder, head.tree.identity):
             return True
-        if base.spec.in_guest or head.spec.in_guest:
+        if base.spec.is_traced or head.spec.is_traced:
             return base.trace_key == head.trace_key and traces.hold(head.trace_key, base.tree, head.tree)
         # A header outside the repository may include one inside it.
         unsure = any(side.evidence.doubt or side.evidence.reaches_outside for side in (base, head))

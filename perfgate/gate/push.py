@@ -10,7 +10,7 @@ from perfgate.repo.revisions import Span
 from perfgate.results import PASSED, Result, Row
 from perfgate.spec.settings import load_settings
 
-_NOT_THE_MACHINE = {"incomparable", "internal", "worker"}
+_NOT_THE_MACHINE = {"incomparable", "uncapturable", "internal", "worker"}
 """A better machine would not measure these either."""
 
 

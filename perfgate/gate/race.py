@@ -42,7 +42,7 @@ class Race:
         """The one that gives the row its verdict."""
         if "wall" in self.times:
             return "wall"
-        if not self.judgements:
+        if "call" not in self.judgements:
             return "device"
         device, call = self.judgements["device"], self.judgements["call"]
         if call.verdict in CHANGED:

@@ -46,7 +46,7 @@ def compare(got: Array, expected: Array, tolerance: Tolerance) -> Mismatch | Non
         left, right = actual[start : start + _CHUNK], wanted[start : start + _CHUNK]
         if np.array_equal(bits(left), bits(right)):
             continue
-        bad, error = _errors(left, right, tolerance)
+        bad, error = errors(left, right, tolerance)
         blank = poisoned(left) & ~poisoned(right)
         bad |= blank
         if poison_is_telling(wanted.dtype):
@@ -62,7 +62,8 @@ def compare(got: Array, expected: Array, tolerance: Tolerance) -> Mismatch | Non
     return Mismatch(count, wanted.size, unwritten, index, _show(actual, first), _show(wanted, first), worst, tolerance)
 
 
-def _errors(got: Array, expected: Array, tolerance: Tolerance) -> tuple[NDArray[np.bool_], Array]:
+def errors(got: Array, expected: Array, tolerance: Tolerance) -> tuple[NDArray[np.bool_], Array]:
+    """Which values are out of tolerance, and how far off each one is."""
     if not is_float(expected.dtype):
         # Subtracting the smaller from the larger as unsigned is exact even for 64-bit values.
         error = bits(np.maximum(got, expected)) - bits(np.minimum(got, expected))

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import math
 import re
+import textwrap
 import tomllib
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -110,7 +111,8 @@ class Table:
     def allow(self, keys: Collection[str]) -> None:
         for key in self.data:
             if key not in keys:
-                raise self.error(key, f"unknown key; {suggest(key, keys) or 'use ' + ', '.join(keys)}")
+                known = textwrap.shorten(", ".join(keys), 180, placeholder=" ...")
+                raise self.error(key, f"unknown key; {suggest(key, keys) or 'use ' + known}")
 
     def table(self, key: str) -> "Table":
         return Table(self._typed(key, dict, "a table") or {}, self.file, f"{self.prefix}{shown(key)}.")

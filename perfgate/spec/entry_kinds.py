@@ -5,15 +5,30 @@ from typing import Literal, cast, get_args
 
 from perfgate.spec import python_source
 from perfgate.spec.documents import Table
-from perfgate.spec.model import Arrays, Build, Kind
+from perfgate.spec.model import Arrays, Build, Kind, Run
 
 COMPILED = (".cu", ".c", ".cpp", ".cc", ".cxx")
 HEADERS = (".cuh", ".h", ".hpp", ".hh")
 BUILD_SECONDS = 600
+RUN_KEYS = ("signature", "ignore", "launches")
+_CALL_KEYS = (
+    "buffers",
+    "launch",
+    "library",
+    "reference",
+    "reference_arrays",
+    "flags",
+    "include",
+    "memory",
+    "flops",
+    "bytes",
+)
 _BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", "build.ninja", "setup.py")
 
 
 def only_source(table: Table, neighbours: Collection[str]) -> list[str]:
+    if "command" in table.data:
+        return ["kernel.toml"]
     scripts = [name for name in neighbours if name.endswith(".py") and not name.endswith(("_ref.py", "__init__.py"))]
     scripts = [name for name in scripts if name != table.data.get("reference")]
     found = sorted([name for name in neighbours if name.endswith(COMPILED)] or scripts)
@@ -24,6 +39,12 @@ def only_source(table: Table, neighbours: Collection[str]) -> list[str]:
 
 
 def kind(table: Table, sources: tuple[str, ...]) -> Kind:
+    if "command" in table.data:
+        for key in (key for key in _CALL_KEYS if key in table.data):
+            raise table.error(key, "does not apply to a kernel that a command launches; remove it")
+        return "program"
+    for key in (key for key in RUN_KEYS if key in table.data):
+        raise table.error(key, "applies to a kernel inside a program; remove it, or add a command")
     if any(name.endswith(".py") for name in sources):
         if len(sources) > 1:
             raise table.error("source", "a Python kernel has one source; it can import or compile the others")
@@ -65,6 +86,8 @@ def place(
         raise table.error("memory", "a __global__ kernel takes device pointers; remove this key")
     if (arrays, memory) in (("numpy", "device"), ("cupy", "host")):
         raise table.error("memory", f"{arrays} arrays cannot be in {memory} memory; remove this key, or set arrays")
+    if kind == "program":
+        return True, "device"
     if kind == "python":
         on_gpu = arrays != "numpy" and memory != "host"
     else:
@@ -78,12 +101,24 @@ def build(table: Table, kind: Kind, neighbours: Collection[str]) -> Build | None
         if "\0" in text or (key in table.data and not text.strip()):
             raise table.error(key, "is empty or holds a NUL; correct it")
     if not command:
-        if library or "build_timeout" in table.data:
+        if library or "build_timeout" in table.data or kind == "program":
             raise table.error("build", 'missing; give the command that builds it, such as build = "make"')
         return None
-    if kind not in ("python", "library"):
+    if kind not in ("python", "library", "program"):
         raise table.error("library", 'missing; name what the build makes, such as library = "build/libk.so"')
     if library.startswith("/"):
         raise table.error("library", "both sides would load that one file; give a path inside the checkout")
     here = any(name in neighbours for name in _BUILD_FILES) or library.startswith("../")
     return Build(command, not here, library.replace("\\", "/") or None, table.number("build_timeout") or BUILD_SECONDS)
+
+
+def run(table: Table) -> Run | None:
+    if (command := table.text("command")) is None:
+        return None
+    if "\0" in command or not command.strip():
+        raise table.error("command", "is empty or holds a NUL; correct it")
+    if "entry" not in table.data:
+        raise table.error("entry", 'missing; name the __global__ kernel to gate, such as entry = "scale"')
+    if (launches := table.number("launches")) and not (launches.is_integer() and launches < 2**31):
+        raise table.error("launches", f"found {launches:g}; write a whole number")
+    return Run(command, table.text("signature"), table.texts("ignore"), int(launches) if launches else None)

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import cast, get_args
 
 from perfgate.errors import UsageError
@@ -19,7 +20,7 @@ ARCH = re.compile(r"sm_\d{2,3}[af]?")
 
 _KEYS = (
     *("source", "entry", "flags", "include", "reference", "memory", "flops", "bytes"),
-    *("arrays", "reference_arrays", "build", "library", "build_timeout"),
+    *("arrays", "reference_arrays", "build", "library", "build_timeout", "command", *entry_kinds.RUN_KEYS),
     *("rtol", "atol", "threshold", "requires", "archs", "launch", "buffers", "cases", "checks"),
 )
 _INITS = {
@@ -54,7 +55,8 @@ def load_spec(
 
     named = table.texts("source") or entry_kinds.only_source(table, neighbours)
     sources = tuple(existing("source", name) for name in named)
-    unwanted = table.data.get("reference") is False
+    run = entry_kinds.run(table)
+    unwanted = table.data.get("reference") is False or run
     reference = None if unwanted else table.text("reference") or _only_reference(table, neighbours)
     kind = entry_kinds.kind(table, sources)
     arrays = entry_kinds.arrays(table, kind, lambda: read(posixpath.join(folder, sources[0])))
@@ -69,8 +71,8 @@ def load_spec(
         reference=existing("reference", reference) if reference else None,
         memory=memory,
         launch=_launch(table.table("launch")) if kind == "global" else None,
-        buffers=_buffers(table),
-        cases=_cases(table),
+        buffers={} if run else _buffers(table),
+        cases=_cases(table, {"run": {}} if run else {}),
         rtol=table.number("rtol", zero=True),
         atol=table.number("atol", zero=True),
         threshold=table.fraction("threshold"),
@@ -80,6 +82,7 @@ def load_spec(
         arrays=arrays,
         reference_arrays=cast("Arrays | None", table.text("reference_arrays", get_args(Arrays))),
         build=entry_kinds.build(table, kind, neighbours),
+        run=run,
         bytes=_optional(table, "bytes"),
         flops=_optional(table, "flops"),
     )
@@ -112,7 +115,8 @@ def _only_reference(table: Table, neighbours: Collection[str]) -> str | None:
 
 def _entry(table: Table) -> str:
     entry = (table.text("entry") or "solve").strip()
-    if len(entry) > expressions.MAX_LENGTH or not _ENTRY.fullmatch(entry):
+    name = entry.partition("(")[0] if "command" in table.data else entry  # Parameters choose among overloads.
+    if len(entry) > expressions.MAX_LENGTH or not _ENTRY.fullmatch(name):
         raise table.error("entry", f'{entry!r:.60} is not a function\'s name; write it like "solve" or "ns::scan<256>"')
     return entry
 
@@ -190,8 +194,9 @@ def _init(table: Table) -> Init:
     return Init(kind, arguments)
 
 
-def _cases(root: Table) -> tuple[Case, ...]:
+def _cases(root: Table, default: dict[str, object]) -> tuple[Case, ...]:
     timed, checked = root.table("cases"), root.table("checks")
+    timed = timed if timed.data else replace(timed, data=default)
     if not timed.data:
         raise root.error("cases", "nothing to time; add a size under [cases], such as large = { N = 1000000 }")
     if (count := len(timed.data) + len(checked.data)) > MAX_CASES:

@@ -7,7 +7,7 @@ from typing import Literal
 from perfgate.results import Values
 from perfgate.spec.expressions import Expression
 
-Kind = Literal["cpu", "launcher", "global", "python", "library"]
+Kind = Literal["cpu", "launcher", "global", "python", "library", "program"]
 GUEST_KINDS = ("python", "library")
 """Two versions of these cannot share a process: modules, dependent libraries and their statics would collide."""
 Arrays = Literal["numpy", "cupy", "torch"]
@@ -57,6 +57,16 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Run:
+    """How to run a program that launches the kernel, and what to capture."""
+
+    command: str
+    signature: str | None
+    ignore: tuple[str, ...]
+    launches: int | None
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     values: Values
@@ -87,6 +97,7 @@ class Spec:
     arrays: Arrays | None
     reference_arrays: Arrays | None
     build: Build | None
+    run: Run | None
     bytes: Expression | None = field(compare=False)
     flops: Expression | None = field(compare=False)
 
@@ -97,6 +108,11 @@ class Spec:
     @property
     def in_guest(self) -> bool:
         return self.kind in GUEST_KINDS
+
+    @property
+    def is_traced(self) -> bool:
+        """Only running it shows what it reads."""
+        return self.in_guest or self.kind == "program"
 
     def path(self, relative: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, relative))

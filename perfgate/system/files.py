@@ -4,19 +4,26 @@ import contextlib
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A reader sees the old contents or the new, never half of them."""
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields the file to write. A reader sees the old contents or the new, never half of them."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # A device or a pipe, such as /dev/stdout, must not be replaced.
-        path.write_bytes(data)
+        yield path
         return
     path = path.resolve()
     draft = path.with_name(f".perfgate-{secrets.token_hex(6)}.tmp")
     try:
-        draft.write_bytes(data)
+        yield draft
         if path.exists():
             shutil.copymode(path, draft)
         os.replace(draft, path)

@@ -7,6 +7,11 @@ from collections.abc import Mapping
 
 from perfgate.system import janitor
 
+_JIT_CACHES = (
+    *("CUPY_CACHE_DIR", "TRITON_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR"),
+    *("WARP_CACHE_PATH", "JAX_COMPILATION_CACHE_DIR", "TILELANG_CACHE_DIR", "CUTE_DSL_CACHE_DIR"),
+)
+
 
 def is_within(folder: str, path: str) -> bool:
     """Whether a path is of the project in that folder, and not of an environment or scratch space kept there."""
@@ -26,3 +31,8 @@ def redirected(env: Mapping[str, str], work_tree: str | None, root: str) -> dict
 
     paths = re.compile(rf"""{re.escape(work_tree or "")}(/[^\s:;,"']*)?(?![^\s:;,"'])""")
     return {name: paths.sub(twin, value) if work_tree else value for name, value in env.items()}
+
+
+def jit_caches(folder: str) -> dict[str, str]:
+    """These are keyed on a name, or on source without its headers, so each side needs its own."""
+    return {name: os.path.join(folder, name.lower()) for name in _JIT_CACHES}

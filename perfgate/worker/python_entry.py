@@ -20,16 +20,11 @@ from perfgate.worker.calls import CallError, Entry, synchronizer
 from perfgate.worker.protocol import Binary
 from perfgate.worker.witness import Witness
 
-_JIT_CACHES = (
-    *("CUPY_CACHE_DIR", "TRITON_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR"),
-    *("WARP_CACHE_PATH", "JAX_COMPILATION_CACHE_DIR", "TILELANG_CACHE_DIR", "CUTE_DSL_CACHE_DIR"),
-)
-
 
 def isolate_caches(binary: Binary) -> None:
-    """Before CuPy is imported. These caches are keyed on a name, or on source without its headers."""
+    """Before CuPy is imported."""
     if binary.caches:
-        os.environ.update({name: os.path.join(binary.caches, name.lower()) for name in _JIT_CACHES})
+        os.environ.update(places.jit_caches(binary.caches))
         # This side's last process may have been killed in a build, and PyTorch would wait for it forever.
         for lock in Path(os.environ["TORCH_EXTENSIONS_DIR"]).glob("*/lock"):
             lock.unlink()

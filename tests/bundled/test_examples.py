@@ -24,7 +24,7 @@ EXAMPLES = {
 
 
 def test_none_is_left_out():
-    assert {path.parent.name for path in ROOT.glob("examples/*/kernel.toml")} == EXAMPLES.keys()
+    assert {path.parent.name for path in ROOT.glob("examples/*/kernel.toml")} == {*EXAMPLES, "program"}
 
 
 @pytest.mark.parametrize(

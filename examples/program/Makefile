@@ -1,0 +1,2 @@
+app: app.cu
+	nvcc -O3 -arch=native -o $@ $<
