@@ -39,13 +39,15 @@ def compare(
     budget: float | None = None,
     timeout: float | None = None,
     seed: int = 0,
-    gpu: int = 0,
+    gpu: int | str = 0,
     arch: str | None = None,
     strict: bool = False,
     allow_unmeasured: bool = False,
     sanitize: bool = False,
     warmup: int | None = None,
     repeat: int | None = None,
+    shard: str | None = None,
+    cluster: str | None = None,
 ) -> Result:
     """Run the gate, as `perfgate compare` does, and return its result.
 
@@ -54,7 +56,7 @@ def compare(
     from perfgate.gate import method
     from perfgate.gate.options import Options
 
-    options = Options(
+    options = Options.spread(
         kernels=(kernels,) if isinstance(kernels, str) else tuple(kernels),
         cases=(cases,) if isinstance(cases, str) else tuple(cases),
         threshold=threshold,
@@ -70,6 +72,8 @@ def compare(
         sanitize=sanitize,
         warmup=warmup,
         repeat=repeat,
+        shard=shard,
+        cluster=cluster,
     )
     return method.compare(base, head, repo, options)
 

@@ -28,7 +28,7 @@ async def validate_kernel_correctness(
     reference_command: list[str] | str,
     optimized_command: list[str] | str,
     tolerance: float | None = None,
-    atol: float = 1e-6,
+    atol: float | None = None,
     rtol: float | None = None,
     equal_nan: bool = False,
     working_directory: str = ".",
@@ -37,7 +37,7 @@ async def validate_kernel_correctness(
 ) -> dict[str, Any]:
     """Run two CUDA programs as they are, and compare every launch of one kernel in them.
 
-    `status` is valid, wrong, broken, inputs-differ or unmeasured. `tolerance` is another name for `atol`. An
+    `status` is valid, wrong, broken, inputs-differ or unmeasured. `tolerance` is another name for `atol` (1e-6). An
     extern "C" kernel needs `signature`, its parameter list, such as "const float *x, float *y, int n". The time is from
     one run; use `compare` or `bench` to learn what is faster.
     """

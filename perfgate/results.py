@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -138,6 +139,15 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     roof: Roof | None = None
     reference: Times | None = None
     """`bench` times the reference too."""
+    seconds: float | None = None
+    """Spent in its races: warming, calling, verifying and judging."""
+
+
+def by_kernel(rows: Iterable[Row]) -> defaultdict[str, list[Row]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.kernel].append(row)
+    return found
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -165,6 +175,14 @@ class Machine(msgspec.Struct, frozen=True):
     gpu_clock: Literal["cupti", "events"] | None = None
 
 
+class Shard(msgspec.Struct, frozen=True):
+    index: int
+    """From 1."""
+    count: int
+    plan: str
+    """Equal in the shards that divide the same work."""
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     passed: bool
@@ -183,3 +201,4 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     ceilings: tuple[Ceilings, ...] = ()
     diffs: dict[str, str] = {}
     """By kernel: a unified diff of its sources."""
+    shard: Shard | None = None

@@ -11,7 +11,7 @@ from perfgate.numerics import mismatch
 from perfgate.numerics.dtypes import Array, bits, is_float
 from perfgate.numerics.tolerance import Tolerance, scale_of
 
-_CHUNK = 1 << 16
+_CHUNK, _MOST_SORTED = 1 << 16, 1 << 21
 Mask = NDArray[np.bool_]
 
 
@@ -49,7 +49,7 @@ class Changes:
     """Among the values that either kernel changed."""
     written: int = 0
     work: int = 0
-    """Of the values that the reference changed, those that it changed by more than the tolerance."""
+    """Of the values that the reference changed, those that would fail if they were left alone or set to zero."""
     ready: int = 0
     """Those of them, zeros aside, that the other program held before its kernel ran."""
     unwritten: int = 0
@@ -81,7 +81,9 @@ def count(reference: States, other: States, tolerance: Callable[[float], Toleran
             bad |= np.isnan(new)
         bad &= wrote | other_wrote
         found.after.add(start, bad, error, other_new, new)
-        work = mismatch.errors(old, new, allowed)[0]
+        work = mismatch.errors(old, new, allowed)[0] & (
+            (new == 0) | mismatch.errors(np.zeros_like(new), new, allowed)[0]
+        )
         found.written += int(wrote.sum())
         found.work += int(work.sum())
         found.ready += int((work & ~bad & ~mismatch.errors(other_old, new, allowed)[0] & apart & (new != 0)).sum())
@@ -89,6 +91,11 @@ def count(reference: States, other: States, tolerance: Callable[[float], Toleran
         found.written_apart += int((apart & wrote & other_wrote).sum())
         found.ended_apart += int((apart & wrote & other_wrote & bad).sum())
     return found
+
+
+def is_reordered(first: Array, second: Array) -> bool:
+    """False for large buffers, which sorting would have to copy."""
+    return first.size <= _MOST_SORTED and np.array_equal(np.sort(bits(first)), np.sort(bits(second)))
 
 
 def first_change(states: States, start: int) -> int | None:

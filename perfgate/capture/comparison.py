@@ -12,7 +12,7 @@ from perfgate.capture.parameters import Parameter
 from perfgate.capture.snapshot import Launch, Snapshot
 from perfgate.capture.validation import Mismatch, Status, Validation
 from perfgate.errors import UnmeasurableError, UsageError
-from perfgate.numerics import mismatch
+from perfgate.numerics import mismatch, tolerance
 from perfgate.numerics.dtypes import by_name
 from perfgate.numerics.tolerance import Tolerance
 
@@ -54,6 +54,9 @@ def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validat
     status: Status = "inputs-differ" if run.inputs else "wrong" if run.mismatches else "valid"
     notes = [f"only the first {launches} of {totals[0]} launches were captured"] * (launches < min(totals))
     notes += [f"not compared: {', '.join(standard.ignore)}"] * bool(standard.ignore)
+    notes += [
+        f"only {each.length:,} values of {each.name} were compared" for each in first.types if each.length is not None
+    ]
     if status == "valid" and 2 * run.work < run.written:
         notes.append("most values would pass even if they were never written; tighten the tolerance")
     return Validation(status, run.arrays, [] if run.inputs else run.mismatches, run.inputs, notes)
@@ -190,6 +193,7 @@ class _Comparison:
         if found and found.after.count:
             unwritten = f" ({found.unwritten:,} never written)" if found.unwritten else ""
             wrong, text = found.after, _described(found.after, found.size, parameter, unwritten)
+            text += _likely_cause(found, left, right)
         elif parameter.length is None:
             text = _one_sided(left, right, "index {:,}, past the end of the other's buffer", 0)
             launches = (self.first.record.launches[number], self.second.record.launches[number])
@@ -212,8 +216,8 @@ class _Comparison:
             self.mismatches.append(Mismatch(index, parameter.name, wrong.largest, mean, number + 1, f"{label}: {text}"))
 
     def _count(self, left: States, right: States, parameter: Parameter) -> Changes:
-        tolerance = functools.partial(self.standard.tolerance, parameter.dtype or "uint8")
-        return changes.count(left, right, tolerance, self.standard.equal_nan)
+        allowed = functools.partial(self.standard.tolerance, parameter.dtype or "uint8")
+        return changes.count(left, right, allowed, self.standard.equal_nan)
 
     def _scalar(self, label: str, index: int, ours: Launch, theirs: Launch) -> Iterator[str]:
         data = [launch.arguments[index].data for launch in (ours, theirs)]
@@ -223,7 +227,8 @@ class _Comparison:
         if not self.parameters[index].dtype or any(
             len(each) % kind.itemsize for each, kind in zip(data, kinds, strict=True)
         ):
-            yield f"{label} is 0x{data[1][::-1].hex():.40} here and 0x{data[0][::-1].hex():.40} in the reference"
+            here, there = (f"0x{each[::-1].hex():.40}" for each in data[::-1])
+            yield f"{label} is {here} here and {there} in the reference; if only a struct's padding differs, ignore it"
             return
         expected, got = (np.frombuffer(each, kind) for each, kind in zip(data, kinds, strict=True))
         # A scalar may be an earlier kernel's result, and carry its rounding. A small one is not therefore zero.
@@ -238,6 +243,15 @@ def _start_matters(found: Changes) -> bool:
     if found.written_apart:
         return 2 * found.ended_apart > found.written_apart
     return found.untouched_apart > 0
+
+
+def _likely_cause(found: Changes, left: States, right: States) -> str:
+    usual = tolerance.strictest([(None, None)], left.after.dtype, tolerance.scale_of(left.after)).atol
+    if found.after.largest <= usual:
+        return f"; if that is rounding, set atol to {usual:.1g}"
+    if changes.is_reordered(left.after, right.after):
+        return "; they are the same values in another order, which cannot be allowed for"
+    return ""
 
 
 def _one_sided(left: States, right: States, place: str, origin: int) -> str | None:

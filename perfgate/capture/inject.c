@@ -16,7 +16,8 @@ enum { CHUNK = 1 << 23, RECORDS = 1 << 20, MOST_ALLOCATIONS = 512, SCANNED_BYTES
 // Looked up at run time, so that the library builds where there is no driver.
 #define DRIVER(X)                                                                                          \
     X(cuCtxSynchronize) X(cuMemcpy) X(cuMemGetAddressRange_v2) X(cuPointerGetAttribute) X(cuGetErrorName) \
-    X(cuStreamIsCapturing) X(cuFuncGetParamInfo) X(cuKernelGetParamInfo)
+    X(cuStreamIsCapturing) X(cuFuncGetParamInfo) X(cuKernelGetParamInfo) X(cuStreamCreate)                \
+    X(cuMemsetD8Async) X(cuStreamSynchronize) X(cuStreamDestroy_v2) X(cuThreadExchangeStreamCaptureMode)
 #define DECLARE(name) __typeof__(name) *name;
 static struct { DRIVER(DECLARE) } driver;
 
@@ -214,9 +215,27 @@ static Launch launch_of(const CUpti_CallbackData *call) {
     return launch;
 }
 
-static void CUPTIAPI on_launch(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+// Fresh memory is mostly zeros, which would hide a kernel that adds where it should assign, or skips storing a zero.
+// These bytes are an ordinary number in every floating-point type.
+static void fill(const cuMemAlloc_v2_params *allocation) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUstream own;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    if (!driver.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING)) {
+        driver.cuMemsetD8Async(*allocation->dptr, 0x3f, allocation->bytesize, own);
+        driver.cuStreamSynchronize(own);
+        driver.cuStreamDestroy_v2(own);
+    }
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
     static __thread int holding;
     const CUpti_CallbackData *call = data;
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2) {
+        if (call->callbackSite == CUPTI_API_EXIT && !*(CUresult *)call->functionReturnValue) fill(call->functionParams);
+        return;
+    }
     if (!is_wanted(call->symbolName)) return;
     if (call->callbackSite == CUPTI_API_ENTER) {
         Launch launch = launch_of(call);
@@ -273,9 +292,12 @@ static CUptiResult subscribe(void) {
 #define BOTH(name) CUPTI_DRIVER_TRACE_CBID_##name, CUPTI_DRIVER_TRACE_CBID_##name##_ptsz
     const CUpti_CallbackId launches[] = {BOTH(cuLaunchKernel), BOTH(cuLaunchKernelEx), BOTH(cuLaunchCooperativeKernel)};
     CUpti_SubscriberHandle subscriber;
-    CUptiResult status = most_launches ? cuptiSubscribe(&subscriber, on_launch, NULL) : CUPTI_SUCCESS;
+    CUptiResult status = most_launches ? cuptiSubscribe(&subscriber, on_call, NULL) : CUPTI_SUCCESS;
     for (size_t i = 0; most_launches && !status && i < sizeof launches / sizeof *launches; i++)
         status = cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, launches[i]);
+    const char *fills = getenv("PERFGATE_FILL");
+    if (most_launches && !status && !(fills && !strcmp(fills, "0")))
+        status = cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2);
     if (!status) status = cuptiActivityRegisterCallbacks(lend, receive);
     return status ? status : cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }

@@ -15,7 +15,7 @@ _OPTIONS = ("-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall
 
 
 def build(scratch: Scratch) -> Path:
-    compiler, homes = compilers.find("cc", scratch), list(_cuda_homes(scratch))
+    compiler, homes = compilers.find("cc", scratch), list(cuda_homes(scratch))
     found = ((home, path) for home in homes for path in sorted(home.glob("lib*/libcupti.so.*")))
     if (first := next((each for each in found if (each[0] / "include/cupti.h").is_file()), None)) is None:
         raise UnmeasurableError("CUPTI was not found; install perfgate's cuda12 or cuda13 extra, or the CUDA toolkit")
@@ -38,7 +38,7 @@ def build(scratch: Scratch) -> Path:
     return library
 
 
-def _cuda_homes(scratch: Scratch) -> Iterator[Path]:
+def cuda_homes(scratch: Scratch) -> Iterator[Path]:
     """Folders with an `include`. The wheels come first, since they were chosen to match the driver."""
     wheels = importlib.util.find_spec("nvidia")
     for place in (wheels and wheels.submodule_search_locations) or ():

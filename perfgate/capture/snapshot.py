@@ -99,6 +99,8 @@ class Snapshot:
 
 
 def record_of(snapshot: Snapshot) -> Record:
+    if not isinstance(snapshot, Snapshot):
+        raise UsageError(f"{snapshot!r:.60} is no snapshot; take one with capture_snapshot or load_snapshot")
     return snapshot._record
 
 
@@ -130,8 +132,13 @@ def parameters_of(record: Record, signature: str | None) -> list[Parameter]:
     """Without types, whatever points into an allocation is taken for a pointer."""
     arguments, text = record.launches[0].arguments, signature or record.signature
     found = parameters.by_hand(text) if text else parameters.of_symbol(record.kernel)
-    if found is not None and len(found) == len(arguments):
-        return found
+    # Triton adds null pointers after the parameters that were written.
+    if (
+        found is not None
+        and len(found) <= len(arguments)
+        and not any(any(each.data) for each in arguments[len(found) :])
+    ):
+        return found + [Parameter(f"arg{index}") for index in range(len(found), len(arguments))]
     if text:
         raise UsageError(f"signature: it has {len(found or ())} parameters, and {record.kernel} takes {len(arguments)}")
     return [

@@ -27,6 +27,9 @@ class Validation(msgspec.Struct, frozen=True):
     input_differences: list[str]
     notes: list[str]
 
+    def __bool__(self) -> bool:
+        return self.is_valid
+
     @property
     def is_valid(self) -> bool:
         return self.status == "valid"

@@ -74,7 +74,7 @@ class Validator:
         optimized_snapshot: Snapshot,
         tolerance: float | None = None,
         *,
-        atol: float = ATOL,
+        atol: float | None = None,
         rtol: float | None = None,
         equal_nan: bool = False,
     ) -> Validation:
@@ -88,8 +88,8 @@ class Validator:
 
 
 class Limits:
-    def __init__(self, atol: float, rtol: float | None) -> None:
-        for name, value in (("atol", atol), ("rtol", rtol or 0)):
+    def __init__(self, atol: float | None, rtol: float | None) -> None:
+        for name, value in (("atol", atol or 0), ("rtol", rtol or 0)):
             if not (isinstance(value, Real) and 0 <= value < math.inf):
                 raise UsageError(f"{name}: {value!r:.40} is not zero or a positive number")
         self._atol, self._rtol = atol, rtol
@@ -97,7 +97,9 @@ class Limits:
     def __call__(self, dtype: str, scale: float) -> tolerance.Tolerance:
         """One rounding of a 16-bit type is far beyond RTOL, so those keep the gate's default."""
         rtol = RTOL if self._rtol is None and by_name(dtype).itemsize > 2 else self._rtol
-        return tolerance.strictest([(rtol, self._atol)], by_name(dtype), scale)
+        # On values as small as a long softmax's, ATOL would pass anything.
+        atol = min(ATOL, scale / 100 or ATOL) if self._atol is None else self._atol
+        return tolerance.strictest([(rtol, atol)], by_name(dtype), scale)
 
 
 def words_of(command: Command, folder: Path) -> tuple[str, ...]:
@@ -114,5 +116,7 @@ def words_of(command: Command, folder: Path) -> tuple[str, ...]:
     if (program := next((str(path) for path in places if os.path.isfile(path)), shutil.which(words[0]))) is None:
         raise UsageError(f"there is no program {words[0]!r:.200} in {folder} or on the PATH")
     if not os.access(program, os.X_OK):
-        raise UsageError(f"{words[0]} is not executable; build it first, or run: chmod +x {shlex.quote(words[0])}")
+        raise UsageError(
+            f"{words[0]} is neither executable nor a snapshot; build it first, or run: chmod +x {shlex.quote(words[0])}"
+        )
     return program, *words[1:]

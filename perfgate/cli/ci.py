@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from perfgate.cli.output import Output
-from perfgate.cli.shared_options import measuring, reporting
+from perfgate.cli.shared_options import gating, reporting
 from perfgate.errors import UsageError
 from perfgate.gate import merging, method
 from perfgate.gate.options import Options
@@ -44,7 +44,7 @@ class _Command(click.Command):
 @click.command("ci", cls=_Command)
 @click.option("--no-comment", is_flag=True, help="Do not comment on the pull request.")
 @click.option("--name", default="", metavar="TEXT", help="Tells this job's comment from those of other jobs.")
-@measuring
+@gating
 @reporting
 def command(no_comment: bool, name: str, output: Output, **options: Any) -> int:
     """Gate the pull request, merge group or push of a GitHub Actions job.
@@ -55,7 +55,7 @@ def command(no_comment: bool, name: str, output: Output, **options: Any) -> int:
     """
     check = Check.current(name, output.format_name)
     try:
-        result = _gate(check, Options(**options))
+        result = _gate(check, Options.spread(**options))
     except KeyboardInterrupt:  # A cancelled job has only seconds left, too few for the comment.
         step.write(check.log, merging.without_rows(INTERRUPTED, Note("stopped", "interrupted")), INTERRUPTED)
         raise
@@ -88,6 +88,6 @@ def _gate(check: Check, options: Options) -> Result:
 def _publish(check: Check, result: Result, output: Output, no_comment: bool) -> int:
     code = check.show(result, output.deliver)
     annotations.write(check.log, result)
-    if check.job.event_name == "pull_request" and not no_comment:
+    if check.job.event_name == "pull_request" and not no_comment and not result.shard:
         check.comment(result)
     return code

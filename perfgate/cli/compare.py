@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from perfgate.cli.output import Output
-from perfgate.cli.shared_options import measuring, reporting
+from perfgate.cli.shared_options import gating, reporting
 from perfgate.gate import method
 from perfgate.gate.options import Options
 
@@ -14,7 +14,7 @@ from perfgate.gate.options import Options
 @click.argument("base", required=False)
 @click.argument("head", required=False)
 @click.option("--exact", is_flag=True, help="Compare with BASE itself, not with the merge base.")
-@measuring
+@gating
 @reporting
 def command(base: str | None, head: str | None, output: Output, **options: Any) -> int:
     """Check and time the kernels that changed between two commits.
@@ -23,4 +23,4 @@ def command(base: str | None, head: str | None, output: Output, **options: Any) 
 
     Exits 0 if it passed, 1 if a kernel is slower, wrong or broken, 2 on bad input, and 3 if it could not tell.
     """
-    return output.run(lambda report: method.compare(base, head, None, Options(**options), report))
+    return output.run(lambda report: method.compare(base, head, None, Options.spread(**options), report))

@@ -84,7 +84,7 @@ def _measure(repository: Repository, spans: list[Span]) -> int:
     blocked: list[tuple[Result, list[Row]]] = []
     for span in spans:
         with progress.showing() as report:
-            result = method.run(repository, span, Options(), report)
+            result = method.run(repository, span, Options.spread(), report)
         if all(row.verdict == "identical" and not row.notes for row in result.rows) and not _loses_baseline(result):
             continue
         if shown:

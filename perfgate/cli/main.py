@@ -29,6 +29,7 @@ COMMANDS = (
     "mcp",
     "init",
     "demo",
+    "calibrate",
     "doctor",
 )
 """Each is the `command` of the module of that name, imported when it is used."""

@@ -32,9 +32,14 @@ _RUNNING = (
     click.option("--warmup", type=int, metavar="N", help="Untimed calls a side. [default: until steady]"),
     click.option("--repeat", type=int, metavar="N", help="Timed calls a side. [default: until decided]"),
     click.option("--timeout", type=float, metavar="SECONDS", help="For one call of a kernel. [default: 30]"),
-    click.option("--gpu", type=int, default=0, metavar="N", help="Which GPU to use. [default: 0]"),
     click.option("--arch", metavar="sm_90", help="What to build for. [default: the GPU's]"),
     click.option("--allow-unmeasured", is_flag=True, help="Pass kernels that this machine cannot run."),
+)
+_ONE_GPU = (click.option("--gpu", type=int, default=0, metavar="N", help="Which GPU to use. [default: 0]"),)
+_SPREADING = (
+    click.option("--gpu", default="0", metavar="N|all", help="Which GPU to use, or all of them. [default: 0]"),
+    click.option("--shard", metavar="I/N", help="Only this part of the kernels, for a CI matrix."),
+    click.option("--cluster", metavar="ADDRESS", help="Measure on this Dask cluster. [default: $PERFGATE_CLUSTER]"),
 )
 _WALKING = {"kernels", "cases", "threshold", "seed", "budget", "timeout", "gpu", "arch"}
 _REPORTING = (
@@ -61,15 +66,20 @@ def choosing(function: F) -> F:
 
 
 def running(function: F) -> F:
-    return _apply(_SEEDING + _RUNNING, function)
+    return _apply(_SEEDING + _RUNNING + _ONE_GPU, function)
 
 
 def measuring(function: F) -> F:
-    return _apply(_CHOOSING + _JUDGING + _GATING + _SEEDING + _RUNNING, function)
+    return _apply(_CHOOSING + _JUDGING + _GATING + _SEEDING + _RUNNING + _ONE_GPU, function)
+
+
+def gating(function: F) -> F:
+    """These are the arguments of `Options.spread`."""
+    return _apply(_CHOOSING + _JUDGING + _GATING + _SEEDING + _RUNNING + _SPREADING, function)
 
 
 def benching(function: F) -> F:
-    return _apply(_JUDGING + _RUNNING, function)
+    return _apply(_JUDGING + _RUNNING + _ONE_GPU, function)
 
 
 def walking(command: click.Command) -> click.Command:

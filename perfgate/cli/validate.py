@@ -1,6 +1,8 @@
 """perfgate validate"""
 
+import contextlib
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ _CODES = {"valid": PASSED, "wrong": FAILED, "inputs-differ": UNKNOWN}
 @click.option("--kernel-name", required=True, metavar="NAME", help="Such as scale, ns::scale or 'scale<float>'.")
 @click.option("--ref-binary", required=True, metavar="COMMAND", help="The reference program, or a saved snapshot.")
 @click.option("--opt-binary", "variants", multiple=True, metavar="COMMAND", help="One to check. Repeatable.")
-@click.option("--atol", "--tolerance", type=float, default=validator.ATOL, help="[default: 1e-6]")
+@click.option("--atol", "--tolerance", type=float, help="[default: 1e-6; less for values under 1e-4]")
 @click.option("--rtol", type=float, help="[default: 1e-5; more for 16-bit types]")
 @click.option("--equal-nan", is_flag=True, help="Let a NaN match a NaN.")
 @click.option(
@@ -57,8 +59,9 @@ def command(
     validator.Limits(limits["atol"], limits["rtol"])
     judge = Validator(ref_binary, kernel_name, working_dir, **rest)
     saved = {each: path for each in (ref_binary, *variants) if (path := _saved(each, working_dir))}
-    for each in {ref_binary, *variants} - saved.keys():
-        validator.words_of(each, working_dir)
+    programs = [Path(validator.words_of(each, working_dir)[0]) for each in (ref_binary, *variants) if each not in saved]
+    if save and save.exists() and any(map(save.samefile, (*programs, *saved.values()))):
+        raise UsageError(f"--save: {save} is one of the things to compare; choose another name")
     if save:
         output.check_writable(save)
 
@@ -92,7 +95,10 @@ def command(
 
 def _saved(source: str, folder: Path) -> Path | None:
     """By its first bytes, so that a snapshot that was cut short is called that."""
-    paths = (path for path in (Path(source), folder / source) if os.path.isfile(path))
+    names = [source]
+    with contextlib.suppress(ValueError):
+        names += words if len(words := shlex.split(source)) == 1 else []
+    paths = (path for name in names for path in (Path(name), folder / name) if os.path.isfile(path))
     if (path := next(paths, None)) is None:
         return None
     with path.open("rb") as file:

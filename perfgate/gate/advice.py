@@ -9,16 +9,16 @@ from perfgate.baselines import pins
 from perfgate.gate.options import Options
 from perfgate.gate.pairs import Pair
 from perfgate.repo.revisions import WORKING_TREE, Span
-from perfgate.results import FAILED, PASSED, Note, Row
+from perfgate.results import FAILED, PASSED, Note, Row, by_kernel
 
 REASON = "WHY"
 _NEW_WORKLOAD = {"mismatch", "unwritten", "input-changed", "out-of-bounds"}
 
 
 def next_steps(rows: Sequence[Row], pairs: list[Pair]) -> Iterator[Note]:
-    gains = []
+    gains, own = [], by_kernel(rows)
     for pair in pairs:
-        mine = [row for row in rows if row.kernel == pair.name]
+        mine = own[pair.name]
         blocking = [row for row in mine if row.exit_code != PASSED]
         yield from _accept(pair, blocking)
         yield from _stranded(pair)

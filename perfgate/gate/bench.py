@@ -15,7 +15,7 @@ from perfgate.errors import UnmeasurableError, UsageError
 from perfgate.gate import explaining, outcome, targets
 from perfgate.gate.building import Match
 from perfgate.gate.lab import Lab
-from perfgate.gate.measuring import Meter
+from perfgate.gate.measuring import Meter, salvage
 from perfgate.gate.options import Options, Progress, Terms, silent
 from perfgate.gate.pairs import Pair
 from perfgate.gate.race import Race
@@ -47,7 +47,7 @@ def run(paths: Sequence[str], wishes: Wishes, options: Options, progress: Progre
             try:
                 found = meter.measure(pairs)
             except KeyboardInterrupt:
-                partial = outcome.settle_all(meter.salvage(pairs, meter.finished), pairs, terms)
+                partial = outcome.settle_all(salvage(pairs, meter.finished, options), pairs, terms)
                 raise outcome.Interrupted(
                     outcome.result(partial, (), Revision(""), Revision(""), meter, start)
                 ) from None

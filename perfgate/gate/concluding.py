@@ -11,6 +11,7 @@ from perfgate.results import Note, Reading, Row, Verdict
 def conclude(row: Row, races: list[Race], needed: int, rules: Rules) -> Row | None:
     """None while another process is needed. One dissent is outvoted, and a second is not."""
     first, last = races[0], races[-1]
+    row = msgspec.structs.replace(row, seconds=round(sum(each.seconds for each in races), 4))
     if not first.judgements:
         return msgspec.structs.replace(row, head=first.side("head"), clock=first.clock)
     found = first.judgement.verdict

@@ -8,21 +8,21 @@ from perfgate.baselines import pins
 from perfgate.baselines.pins import Deepen
 from perfgate.errors import UnmeasurableError
 from perfgate.gate import pinned
-from perfgate.gate.measuring import Meter
+from perfgate.gate.measuring import Measurer
 from perfgate.gate.pairs import Pair
 from perfgate.repo.repository import Repository
 from perfgate.repo.revisions import Span
-from perfgate.results import Note, Row
+from perfgate.results import Note, Row, by_kernel
 
 FINENESS = 0.25
 """A change adds to creep if it is `slower` at this share of the threshold."""
 
 
 def add_races(
-    rows: list[Row], pairs: list[Pair], repository: Repository, span: Span, meter: Meter, deepen: Deepen | None
+    rows: list[Row], pairs: list[Pair], repository: Repository, span: Span, meter: Measurer, deepen: Deepen | None
 ) -> list[Row]:
     """Returns the rows with notes on drift, and a row of its own for creep that this change adds to."""
-    mine = {pair.name: [row for row in rows if row.kernel == pair.name] for pair in pairs}
+    mine = by_kernel(rows)
     rivals: dict[Pair, Pair] = {}
     extra: list[Row] = []
     for pair in pairs:
@@ -34,21 +34,19 @@ def add_races(
                     rivals[pair] = rival
             except UnmeasurableError as error:
                 extra += (
-                    []
-                    if unchanged
-                    else [pinned.unavailable(pair, None, str(error), mine[pair.name], meter.lab.machine)]
+                    [] if unchanged else [pinned.unavailable(pair, None, str(error), mine[pair.name], meter.machine)]
                 )
 
-    raced = meter.measure(list(rivals.values()))
+    raced = by_kernel(meter.measure(list(rivals.values())))
     drifts: dict[Pair, list[Row]] = {}
     for pair, rival in rivals.items():
-        found = [msgspec.structs.replace(row, pin=rival.pin) for row in raced if row.kernel == pair.name]
+        found = [msgspec.structs.replace(row, pin=rival.pin) for row in raced[pair.name]]
         drifts[pair] = [row for row in found if row.verdict in ("slower", "inconclusive") and _is_drift(row)]
         # A case that is newer than the pin has no drift yet.
         failed = [row for row in found if row.change is None and row.verdict != "identical"]
         if failed and len(failed) == len(found) and not pair.moves_pin:
             reason = failed[0].notes[0].text.replace("base", "the pinned version", 1)
-            extra.append(pinned.unavailable(pair, rival.pin, reason, mine[pair.name], meter.lab.machine))
+            extra.append(pinned.unavailable(pair, rival.pin, reason, mine[pair.name], meter.machine))
 
     steps = _steps(drifts, mine, meter)
     notes: dict[tuple[str, str | None], list[Note]] = {}
@@ -84,7 +82,7 @@ def _is_drift(row: Row) -> bool:
 
 
 def _steps(
-    drifts: dict[Pair, list[Row]], mine: dict[str, list[Row]], meter: Meter
+    drifts: dict[Pair, list[Row]], mine: dict[str, list[Row]], meter: Measurer
 ) -> dict[tuple[str, str | None], Row]:
     """For each drifted case that this change measurably slows, the race that shows it."""
     steps, closer = {}, []

@@ -1,6 +1,7 @@
 """The workers of one run: one for the CPU and one for the GPU, each replaced when it can no longer be trusted."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 
 from perfgate.errors import UnmeasurableError
@@ -48,10 +49,18 @@ class Bench:
 
 
 class Lab:
-    def __init__(self, scratch: Scratch, timeout: float, gpu_index: int, progress: Progress = silent) -> None:
+    def __init__(
+        self,
+        scratch: Scratch,
+        timeout: float,
+        gpu_index: int,
+        progress: Progress = silent,
+        longest_wait: float | None = None,
+    ) -> None:
+        self._longest_wait, self._has_turn = longest_wait, False
         self._progress, self._turns = progress, contextlib.ExitStack()
         self._observed: dict[str, Note] = {}
-        self.scratch, self._timeout, self._gpu_index = scratch, timeout, gpu_index
+        self.scratch, self._timeout, self.gpu_index = scratch, timeout, gpu_index
         self._benches: dict[bool, Bench] = {}
         self._gpu: Gpu | UnmeasurableError | None = None
         self._gpu_opened = Reply()
@@ -63,29 +72,51 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Ends the workers, and lets another run have the GPU until it is next needed."""
         self.renew()
         if self._spare:
             self._spare.stop()
+        self._spare, self._has_turn = None, False
         self._turns.close()
+
+    def count_gpus(self) -> int:
+        """At least 1, so that a machine with none says so in its rows."""
+        worker = Worker(self.scratch, self._timeout, None)
+        try:
+            return worker.ask(Probe()).gpus
+        except FaultError:
+            return 1
+        finally:
+            worker.stop()
 
     def find_gpu(self) -> Gpu:
         if self._gpu is None:
-            worker = Worker(self.scratch, self._timeout, self._gpu_index)
+            worker = Worker(self.scratch, self._timeout, self.gpu_index)
             try:
                 self._gpu = worker.ask(Probe()).gpu
                 assert self._gpu is not None
-                self._turns.enter_context(self.turn(self._gpu.uuid, "the GPU"))
+                self._take_turn(self._gpu)
                 self._benches[True] = Bench(worker, gpu=True)
             except FaultError as error:
                 self._gpu = UnmeasurableError(str(error))
         if isinstance(self._gpu, UnmeasurableError):
             raise self._gpu
         assert self._gpu is not None
+        self._take_turn(self._gpu)
         return self._gpu
+
+    def _take_turn(self, gpu: Gpu) -> None:
+        if not self._has_turn:
+            self._turns.enter_context(self.turn(gpu.uuid, "the GPU"))
+            self._has_turn = True
 
     @contextlib.contextmanager
     def turn(self, device: str, called: str) -> Iterator[None]:
-        with turns.turn(device, lambda: self._progress(f"Waiting for another perfgate run on {called}", 0, 1)) as alone:
+        waiting = functools.partial(self._progress, f"Waiting for another perfgate run on {called}", 0, 1)
+        with turns.turn(device, waiting, self._longest_wait) as alone:
             if not alone:
                 self.observe([Note("no-turn", f"another perfgate run kept {called} too long, so the two overlapped")])
             yield
@@ -104,16 +135,17 @@ class Lab:
         if gpu not in self._benches or not self._benches[gpu].worker.alive:
             if gpu and (worker := self._spare):
                 self._spare = None
-                worker.receive()
+                with contextlib.suppress(FaultError):  # Opening will say it again.
+                    worker.receive()
             else:
-                worker = Worker(self.scratch, self._timeout, self._gpu_index if gpu else None)
+                worker = Worker(self.scratch, self._timeout, self.gpu_index if gpu else None)
             self._benches[gpu] = Bench(worker, gpu, apart)
         return self._benches[gpu]
 
     def expect_renewal(self) -> None:
         """Lets the next GPU worker import CuPy ahead of time, if there are cores to spare."""
         if self._spare is None and host.cores() >= 4:
-            self._spare = Worker(self.scratch, self._timeout, self._gpu_index)
+            self._spare = Worker(self.scratch, self._timeout, self.gpu_index)
             self._spare.send(Preload())
 
     def ready(self, gpu: bool, guests: bool = False) -> Bench:

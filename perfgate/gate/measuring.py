@@ -5,6 +5,7 @@ import importlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import msgspec
 
@@ -15,7 +16,25 @@ from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options, Progress, Terms
 from perfgate.gate.pairs import Pair
 from perfgate.gate.race import THRESHOLDS, Rules
-from perfgate.results import Note, Row
+from perfgate.results import Ceilings, Machine, Note, Row, by_kernel
+
+
+class Measurer(Protocol):
+    """Measures pairs, on one device or on many, and keeps what the result needs beside the rows."""
+
+    def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]: ...
+    @property
+    def options(self) -> Options: ...
+    @property
+    def finished(self) -> list[Row]: ...
+    @property
+    def diffs(self) -> dict[str, str]: ...
+    @property
+    def machine(self) -> Machine: ...
+    @property
+    def notes(self) -> tuple[Note, ...]: ...
+    @property
+    def ceilings(self) -> tuple[Ceilings, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -29,12 +48,15 @@ class Meter:
     diffs: dict[str, str] = field(default_factory=dict)
     finished: list[Row] = field(default_factory=list)
     """What is known so far in the present call of `measure`, should it be interrupted."""
+    units: int = 1
 
     def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]:
         """`fineness` scales the thresholds."""
         if not pairs:
             return []
         self.finished.clear()
+        if any(pair.base for pair in pairs):  # SciPy loads while the workers start, build and check.
+            threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
         built = building.build(pairs, self.lab, self.options, self.progress)
         self.finished.extend(each for each in built if isinstance(each, Row))
         ready = [each for each in built if isinstance(each, Match)]
@@ -50,8 +72,9 @@ class Meter:
             heat: fineness * self._threshold(heat.match, THRESHOLDS["device" if heat.on_gpu else "wall"])
             for heat in self._check(matches)
         }
+        rules = Rules(0, self.terms.budget, self._shares * len(heats), self.options.warmup, self.options.repeat)
         with contextlib.nullcontext() if all(heat.on_gpu for heat in heats) else self.lab.turn("cpu", "the CPU"):
-            for row in timing.time_all(heats, self.lab, self.terms.budget, self.options, self.progress):
+            for row in timing.time_all(heats, self.lab, rules, self.progress):
                 self.finished.append(row)
         explained = self._explain(_without_speed_of_the_wrong(self.finished), matches)
         rows = [each for each in built if isinstance(each, Row)] + _without_speed_of_the_wrong(explained)
@@ -61,22 +84,29 @@ class Meter:
                 self.diffs[match.pair.name] = diff
         return [_incomparable(row) if row.kernel in strangers and row.verdict == "new" else row for row in rows]
 
-    def salvage(self, pairs: list[Pair], rows: list[Row]) -> list[Row]:
-        """Those of `rows` that can stand after an interrupt, and a row for each kernel that lacks some."""
-        kept = _without_speed_of_the_wrong(rows)
-        for pair in pairs:
-            mine = [row for row in kept if row.kernel == pair.name]
-            cases = {case.name for case in pair.head.spec.cases if case.timed and self.options.wants_case(case.name)}
-            if cases - {row.case for row in mine} and all(row.case and row.head for row in mine):
-                kept.append(pair.row("unmeasured", Note("interrupted", "the run was interrupted")))
-        return kept
+    @property
+    def machine(self) -> Machine:
+        return self.lab.machine
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self.lab.notes
+
+    @property
+    def ceilings(self) -> tuple[Ceilings, ...]:
+        return tuple(filter(None, self.lab.ceilings.values()))
+
+    @property
+    def _shares(self) -> int:
+        """How many such measurements share the allowance for false alarms."""
+        return self.units * (self.options.part() or (1, 1))[1]
 
     def _run_programs(self, matches: list[Match], fineness: float) -> Iterator[Row]:
         if not matches:
             return
         from perfgate.gate import programs
 
-        races = sum(case.timed for match in matches for case in match.head.spec.cases)
+        races = self._shares * sum(case.timed for match in matches for case in match.head.spec.cases)
         for match in matches:
             threshold = fineness * self._threshold(match, programs.THRESHOLD)
             rules = Rules(threshold, self.terms.budget, races, repeat=self.options.repeat)
@@ -85,18 +115,14 @@ class Meter:
                 yield row
 
     def _explain(self, rows: list[Row], matches: list[Match]) -> Iterator[Row]:
-        by_match = {
-            match: [self.amend(row, match, self.lab) for row in rows if row.kernel == match.pair.name]
-            for match in matches
-        }
+        found = by_kernel(rows)
+        by_match = {match: [self.amend(row, match, self.lab) for row in found[match.pair.name]] for match in matches}
         for done, (match, own) in enumerate(by_match.items()):
             self.progress(f"Looking into {match.pair.name}", done, len(matches))
             rated = [throughput.rated(row, match, self.lab) for row in own]
             yield from sanitizing.sanitize(rated, match, self.lab, self.options)
 
     def _check(self, matches: list[Match]) -> Iterator[Heat]:
-        if any(match.base for match in matches):  # SciPy loads while the worker checks.
-            threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
         for done, match in enumerate(matches):
             self.progress(f"Checking {match.pair.name}", done, len(matches))
             found = checking.check(match, self.lab, self.options, self.terms.budget)
@@ -105,6 +131,18 @@ class Meter:
 
     def _threshold(self, match: Match, default: float) -> float:
         return self.options.share() or min(side.threshold or default for side in match.pair.readable)
+
+
+def salvage(pairs: list[Pair], rows: list[Row], options: Options) -> list[Row]:
+    """Those of `rows` that can stand after an interrupt, and a row for each kernel that lacks some."""
+    kept = _without_speed_of_the_wrong(rows)
+    own = by_kernel(kept)
+    for pair in pairs:
+        mine = own[pair.name]
+        cases = {case.name for case in pair.head.spec.cases if case.timed and options.wants_case(case.name)}
+        if cases - {row.case for row in mine} and all(row.case and row.head for row in mine):
+            kept.append(pair.row("unmeasured", Note("interrupted", "the run was interrupted")))
+    return kept
 
 
 def _incomparable(row: Row) -> Row:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfgate.errors import UsageError
-from perfgate.gate import outcome, pinned
+from perfgate.gate import outcome, pinned, shards
 from perfgate.results import FAILED, INTERRUPTED, MISUSED, PASSED, UNKNOWN, Machine, Note, Result, Revision, Row, Side
 
 _NOT_RUN = ("skipped", "unmeasured")
 _SAME_ANYWHERE = ("identical", "removed")
 _ROUTINE = ("archs", "no-gpu", "toolchain")
 _STOPPED = "Stopped: the gate reached no verdict."
-_NOTHING = "Passed: there was nothing to compare."
 
 
 class _Entry(NamedTuple):
@@ -28,7 +27,7 @@ def without_rows(code: int, note: Note) -> Result:
     return Result(
         passed=code == PASSED,
         exit_code=code,
-        summary=_NOTHING if code == PASSED else _STOPPED,
+        summary=outcome.summary(()) if code == PASSED else _STOPPED,
         base=Revision(""),
         head=Revision(""),
         machine=Machine(""),
@@ -50,23 +49,24 @@ def merge(saved: Sequence[tuple[str, Result]]) -> Result:
             raise UsageError(f"{name}: not a perfgate result: it claims a pass that its rows deny; measure again")
         return result
     base, head = _shared(saved, "base"), _shared(saved, "head")
+    whole_runs = shards.count_whole_runs(saved)
     machines = {result.machine.name: result.machine for result in results if result.machine.name}
     kernels: dict[str, list[_Entry]] = {}
     for source, (name, result) in enumerate(saved):
         for row in result.rows:
             kernels.setdefault(row.kernel, []).append(_Entry(_rejudged(row, name), source, result.machine.name))
 
-    notes = [note for result in results for note in result.notes]
+    notes = [note for result in results for note in result.notes if note.code != "shard"]
     found: list[Row] = []
     for entries in kernels.values():
         kept = entries
         if len(saved) > 1:
-            kept = _pooled(entries, len(saved))
+            kept = _pooled(entries, whole_runs)
             notes += _gaps(entries, kept)
         found += (_labelled(each) if len(machines) > 1 else each.row for each in kept)
     rows = outcome.worst_first(_distinct(found))
 
-    code, summary = outcome.exit_code(rows), outcome.summary(rows) if rows else _NOTHING
+    code, summary = outcome.exit_code(rows), outcome.summary(rows)
     stops = [each.exit_code for each in results if each.exit_code == INTERRUPTED or (each.exit_code and not each.rows)]
     if stops and code != FAILED:
         code, summary = MISUSED if MISUSED in stops else UNKNOWN, _STOPPED

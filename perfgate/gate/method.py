@@ -3,10 +3,11 @@
 import os
 import time
 
+import msgspec
+
 from perfgate.baselines.pins import Deepen
-from perfgate.gate import advice, creep, outcome, selection
-from perfgate.gate.lab import Lab
-from perfgate.gate.measuring import Meter
+from perfgate.gate import advice, creep, fleet, outcome, selection, shards
+from perfgate.gate.measuring import salvage
 from perfgate.gate.options import Options, Progress, silent
 from perfgate.repo import revisions
 from perfgate.repo.repository import Repository, open_repository
@@ -29,18 +30,17 @@ def run(
     repository: Repository, span: Span, options: Options, progress: Progress = silent, deepen: Deepen | None = None
 ) -> Result:
     start = time.monotonic()
-    chosen = selection.select(repository, span.base_tree, span.head_tree, options)
-    with Lab(repository.scratch, chosen.terms.timeout, options.gpu, progress) as lab:
-        meter = Meter(lab, options, chosen.terms, progress)
+    chosen, shard = shards.take(selection.select(repository, span.base_tree, span.head_tree, options), options)
+    with fleet.open_measurer(repository.scratch, options, chosen.terms, progress) as meter:
         measured = None
         try:
             measured = meter.measure(chosen.changed)
             rows = creep.add_races(chosen.rows + measured, chosen.pairs, repository, span, meter, deepen)
         except KeyboardInterrupt:
-            rows = chosen.rows + meter.salvage(chosen.changed, meter.finished if measured is None else measured)
+            rows = chosen.rows + salvage(chosen.changed, meter.finished if measured is None else measured, options)
             settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
             raise outcome.Interrupted(outcome.result(settled, span.notes, span.base, span.head, meter, start)) from None
     settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
     again = advice.reproductions(settled, ["compare"], span, options)
     notes = (*span.notes, *chosen.notes, *advice.next_steps(settled, chosen.pairs), *again)
-    return outcome.result(settled, notes, span.base, span.head, meter, start)
+    return msgspec.structs.replace(outcome.result(settled, notes, span.base, span.head, meter, start), shard=shard)

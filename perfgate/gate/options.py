@@ -1,9 +1,11 @@
 """What the caller asked for, and the terms that follow from it and from both sides' settings."""
 
 import math
+import os
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Protocol
+from typing import Any, Protocol
 
 from perfgate.errors import UsageError
 from perfgate.results import Samples
@@ -11,7 +13,7 @@ from perfgate.spec.documents import fraction
 from perfgate.spec.kernel_toml import ARCH
 from perfgate.spec.settings import Settings
 
-MOST_REPEATS = 100_000
+MOST_REPEATS, MOST_SHARDS = 100_000, 1024
 
 
 class Progress(Protocol):
@@ -40,9 +42,17 @@ class Options:
     sanitize: bool = False
     warmup: int | None = None
     repeat: int | None = None
+    every_gpu: bool = False
+    shard: str | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         self.share()
+        self.part()
+        if self.cluster is not None and not (self.cluster.strip() and self.cluster.isprintable()):
+            raise UsageError("--cluster: write the scheduler's address like tcp://host:8786")
+        if self.cluster and self.every_gpu:
+            raise UsageError("--gpu all is for this host; on a cluster, start a worker for each GPU")
         for name, seconds in (("budget", self.budget), ("timeout", self.timeout)):
             if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < math.inf):
                 raise UsageError(f"--{name}: {seconds!r:.40} is not a positive number of seconds")
@@ -58,6 +68,26 @@ class Options:
     def share(self) -> float | None:
         """The threshold as a fraction."""
         return None if self.threshold is None else fraction(self.threshold, "--threshold")
+
+    @classmethod
+    def spread(cls, gpu: int | str = 0, cluster: str | None = None, **rest: Any) -> "Options":
+        """For the gate itself, where `gpu` may be "all", and the environment may name a cluster."""
+        index = 0 if gpu == "all" else int(gpu) if isinstance(gpu, str) and gpu.isdecimal() and len(gpu) < 20 else gpu
+        if isinstance(index, str):
+            raise UsageError(f"--gpu: {gpu!r:.40} is neither a GPU's number nor all")
+        cluster = (os.environ.get("PERFGATE_CLUSTER") if cluster is None else cluster) or None
+        return cls(gpu=index, every_gpu=gpu == "all", cluster=cluster, **rest)
+
+    def part(self) -> tuple[int, int] | None:
+        """The shard, and how many there are."""
+        if self.shard is None:
+            return None
+        found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(self.shard))
+        if not (found and 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS):
+            raise UsageError(
+                f"--shard: {self.shard!r:.40} is not I/N; count from 1, as in 1/4, to at most {MOST_SHARDS}"
+            )
+        return int(found[1]), int(found[2])
 
     def wants_case(self, name: str) -> bool:
         return not self.cases or any(matches(name, glob) for glob in self.cases)

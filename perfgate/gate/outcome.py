@@ -9,7 +9,7 @@ from typing import get_args
 import msgspec
 
 from perfgate.gate import pinned
-from perfgate.gate.measuring import Meter
+from perfgate.gate.measuring import Measurer
 from perfgate.gate.options import Terms
 from perfgate.gate.pairs import Pair
 from perfgate.results import FAILED, INTERRUPTED, PASSED, UNKNOWN, Note, Result, Revision, Row, Verdict
@@ -20,7 +20,7 @@ _OWN_FAULTS = ("internal", "worker")
 
 
 def result(
-    rows: tuple[Row, ...], notes: Iterable[Note], base: Revision, head: Revision, meter: Meter, start: float
+    rows: tuple[Row, ...], notes: Iterable[Note], base: Revision, head: Revision, meter: Measurer, start: float
 ) -> Result:
     return Result(
         passed=exit_code(rows) == PASSED,
@@ -28,12 +28,12 @@ def result(
         summary=summary(rows),
         base=base,
         head=head,
-        machine=meter.lab.machine,
+        machine=meter.machine,
         seed=meter.options.seed,
         seconds=round(time.monotonic() - start, 2),
         rows=rows,
-        notes=(*meter.lab.notes, *notes),
-        ceilings=tuple(filter(None, meter.lab.ceilings.values())),
+        notes=(*meter.notes, *notes),
+        ceilings=meter.ceilings,
         diffs=meter.diffs,
     )
 
@@ -99,6 +99,8 @@ def exit_code(rows: Iterable[Row]) -> int:
 def summary(rows: tuple[Row, ...]) -> str:
     code = exit_code(rows)
     if code == PASSED:
+        if not rows:
+            return "Passed: there was nothing to compare."
         if all(row.verdict == "identical" for row in rows):
             return f"Passed: no kernel changed ({len(rows)} identical)."
         counts = Counter(

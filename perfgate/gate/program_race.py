@@ -47,7 +47,8 @@ def _race(
 
     samples: Samples = {side: [] for side in programs}
     counts: set[int] = set()
-    deadline, sides = time.monotonic() + rules.budget, list(programs)
+    start, sides = time.monotonic(), list(programs)
+    deadline = start + rules.budget
     # Fewer than these could find nothing, so the budget does not cut them short.
     least = rules.repeat or (max(_FIRST_PAIRS, concluding.least_calls(rules)) if len(sides) == 2 else _RUNS_ALONE)
     wanted = least
@@ -65,11 +66,11 @@ def _race(
                 samples[side].append(round(sum(times) / len(times)))
             show(samples)
         if len(sides) == 1:
-            return Race({"device": samples}, {})
+            return Race({"device": samples}, {}, time.monotonic() - start)
         judgement = rule.judge(
             samples["base"], samples["head"], rules.threshold, GPU_TICK, alpha=rule.alpha_for(look, rules.rows)
         )
         if rules.repeat or judgement.verdict != "inconclusive" or time.monotonic() >= deadline:
             break
         wanted *= 2
-    return Race({"device": samples}, {"device": judgement})
+    return Race({"device": samples}, {"device": judgement}, time.monotonic() - start)

@@ -36,6 +36,7 @@ class Rules:
 class Race:
     times: dict[Clock, Samples]
     judgements: dict[Clock, Judgement]
+    seconds: float = 0.0
 
     @property
     def clock(self) -> Clock:
@@ -72,7 +73,8 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
     if heat.match.has_guests:
         bench.ask(heat.setup, Prime(attempt))
     sides = heat.sides[::-1] if attempt else heat.sides
-    deadline = math.inf if rules.repeat else time.monotonic() + rules.budget
+    start = time.monotonic()
+    deadline = math.inf if rules.repeat else start + rules.budget
     times: dict[Clock, Samples] = {}
     calls, wanted = 0, rules.repeat or (PAIRS_APART if bench.apart else FIRST_BATCH)
     seeds = count(heat.setup.seed << 31 | attempt << 28)
@@ -99,7 +101,7 @@ def race(heat: Heat, lab: Lab, rules: Rules, attempt: int, show: Callable[[Sampl
             for clock, series in reply.series.items()
             if len(sides) == 2
         }
-        result, wanted = Race(times, judgements), 2 * calls
+        result, wanted = Race(times, judgements, time.monotonic() - start), 2 * calls
         if not judgements or rules.repeat or result.decided or calls >= MOST_CALLS or time.monotonic() >= deadline:
             break
     if len(sides) == 1 and heat.setup.workload.reference:  # No other side was there to verify the timed calls.

@@ -27,7 +27,7 @@ def sanitize(rows: list[Row], match: Match, lab: Lab, options: Options) -> list[
     for row in rows:
         if row.verdict in ("wrong", "broken") and row.case in match.setups and (tool := _tool_for(row)):
             try:
-                note = _run(tool, [row.case], match, lab, options)
+                note = _run(tool, [row.case], match, lab)
             except UnmeasurableError as error:
                 note = Note("no-sanitizer", f"no line is known, because {error}")
             note = note or Note("sanitizer-clean", f"compute-sanitizer's {tool} found nothing")
@@ -37,7 +37,7 @@ def sanitize(rows: list[Row], match: Match, lab: Lab, options: Options) -> list[
     sizes = {name: setup.workload.nbytes for name, setup in match.setups.items() if name not in match.unsupported}
     cases = [name for name, size in sizes.items() if size <= max(_MOST_BYTES, min(sizes.values()))]
     try:
-        note = _run("memcheck", cases, match, lab, options) or _run("racecheck", cases, match, lab, options)
+        note = _run("memcheck", cases, match, lab) or _run("racecheck", cases, match, lab)
     except UnmeasurableError as error:
         return [*rows, match.pair.row("unmeasured", Note("no-sanitizer", f"--sanitize: {error}"))]
     return [*rows, match.pair.row("wrong", note)] if note else rows
@@ -48,7 +48,7 @@ def _tool_for(row: Row) -> Tool | None:
     return "memcheck" if cause.code == "cuda-error" and _BAD_ACCESS.search(cause.text) else _TOOLS.get(cause.code)
 
 
-def _run(tool: Tool, cases: list[str], match: Match, lab: Lab, options: Options) -> Note | None:
+def _run(tool: Tool, cases: list[str], match: Match, lab: Lab) -> Note | None:
     sanitizer.find()
     head = match.head
     spec = replace(head.spec, flags=(*head.spec.flags, "-lineinfo"))
@@ -61,7 +61,7 @@ def _run(tool: Tool, cases: list[str], match: Match, lab: Lab, options: Options)
         raise UnmeasurableError(f"it does not build with -lineinfo: {error}") from None
     setups = [msgspec.structs.replace(match.setups[name], binaries={"head": head.binary}) for name in cases]
     lab.renew()
-    finding = sanitizer.run(tool, setups, lab.scratch, options.gpu)
+    finding = sanitizer.run(tool, setups, lab.scratch, lab.gpu_index)
     return _note(finding, head) if finding else None
 
 

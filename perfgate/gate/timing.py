@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 
@@ -10,7 +11,7 @@ from perfgate.errors import UnmeasurableError
 from perfgate.gate.concluding import conclude
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
-from perfgate.gate.options import Options, Progress
+from perfgate.gate.options import Progress
 from perfgate.gate.race import Race, Rules, race
 from perfgate.results import Note, Row, Verdict
 from perfgate.worker.protocol import Check, Fault, FaultError
@@ -20,7 +21,7 @@ _FINDINGS, _FINDINGS_IN_GUESTS = 2, 4
 """How many races must find a change. A process of its own has its own luck, and an autotuner may choose anew in it."""
 
 
-def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options, progress: Progress) -> Iterator[Row]:
+def time_all(heats: dict[Heat, float], lab: Lab, shared: Rules, progress: Progress) -> Iterator[Row]:
     """`heats` gives each one's threshold."""
     rows: dict[Heat, Row] = {}
     races: dict[Heat, list[Race]] = {heat: [] for heat in heats}
@@ -33,7 +34,7 @@ def time_all(heats: dict[Heat, float], lab: Lab, budget: float, options: Options
             doing = f"{'Confirming' if attempt else 'Timing'} {heat.label}"
             show = functools.partial(progress, doing, done, len(pending))
             show()
-            rules = Rules(heats[heat], budget, len(heats), options.warmup, options.repeat)
+            rules = replace(shared, threshold=heats[heat])
             try:
                 races[heat].append(race(heat, lab, rules, attempt, show))
                 in_guests = heat.match.has_guests and not heat.match.bench(lab).apart

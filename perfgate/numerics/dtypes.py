@@ -1,5 +1,6 @@
 """Element types by name, and the bytes that mark an output as not yet written."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,14 @@ def by_name(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which shows in a race."""
+    return dtype.name
+
+
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return "float" in dtype.name
+    return "float" in name_of(dtype)
 
 
 def bits(array: Array) -> Array:

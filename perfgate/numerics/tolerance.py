@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfgate.numerics.dtypes import Array
+from perfgate.numerics.dtypes import Array, name_of
 
 # Per type: the default rtol, and a floor for atol that forgives flushing subnormals to zero.
 _DEFAULTS = {
@@ -27,9 +27,9 @@ EXACT = Tolerance(0.0, 0.0)
 
 def strictest(declared: Iterable[tuple[float | None, float | None]], dtype: np.dtype[Any], scale: float) -> Tolerance:
     """The tightest of several (rtol, atol) settings. An unset atol is rtol of the output's typical magnitude."""
-    if dtype.name not in _DEFAULTS:
+    if name_of(dtype) not in _DEFAULTS:
         return EXACT
-    default, floor = _DEFAULTS[dtype.name]
+    default, floor = _DEFAULTS[name_of(dtype)]
     resolved = []
     for rtol, atol in declared:
         relative = default if rtol is None else rtol
@@ -49,6 +49,6 @@ def scale_of(array: Array) -> float:
         if sizes.size == 0:
             return 0.0
         # A few huge values, such as a mask's -1e30, must not excuse errors in all the others.
-        sizes = np.minimum(sizes, 1000 * np.median(sizes))
+        sizes = np.minimum(sizes, 1000 * np.partition(sizes, (sizes.size - 1) // 2)[(sizes.size - 1) // 2])
         # An overflowing mean would make atol infinite.
         return float((sizes / sizes.max()).mean() * sizes.max())

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from perfgate.repo.store import Store
 from perfgate.system.scratch import Scratch
@@ -15,10 +15,14 @@ SYMLINK = "120000"
 _MAX_LINKS = 40
 
 
+class Blobs(Protocol):
+    def read(self, blob: str) -> bytes: ...
+
+
 class Entry(NamedTuple):
     mode: str
     blob: str
-    store: Store
+    store: Blobs
 
 
 class Part(NamedTuple):
@@ -93,8 +97,7 @@ class Tree:
         with self._lock:
             if purpose not in self._roots:
                 root = self.scratch.folder("tree") / "src"
-                for path, part in self.parts.items():
-                    part.store.check_out(part.tree, root / path)
+                self._write(root)
                 self._roots[purpose] = root
             return self._roots[purpose]
 
@@ -103,6 +106,10 @@ class Tree:
         """The user's own checkout of the repository."""
         folder = self.parts[""].store.work_tree if self.parts else None
         return str(folder) if folder else None
+
+    def _write(self, root: Path) -> None:
+        for path, part in self.parts.items():
+            part.store.check_out(part.tree, root / path)
 
     @functools.cached_property
     def _folders(self) -> dict[str, list[str]]:

@@ -22,6 +22,8 @@ _STEPS = {
     "Checking": "checking ({} to do)",
     "Timing": "timing ({} to do)",
     "Confirming": "confirming ({} to do)",
+    "Measuring": "measuring ({} to do)",
+    "Queueing": "waiting for a worker of the cluster",
     "Looking": "finishing",
     "Waiting": "waiting for another perfgate run",
 }

@@ -56,5 +56,10 @@ def _with_nans(node: Any, parent: str = "", key: str = "") -> Any:
         return {name: _with_nans(value, key, name) for name, value in node.items()}
     if isinstance(node, list) and key != "samples_ns":
         return [math.nan if item is None and key == "interval" else _with_nans(item, parent, key) for item in node]
-    number = parent == "values" or key in ("median_ns", "seconds") or (parent == "clocks" and key != "interval")
+    number = (
+        parent == "values"
+        or key == "median_ns"
+        or (parent, key) == ("", "seconds")
+        or (parent == "clocks" and key != "interval")
+    )
     return math.nan if node is None and number else node

@@ -26,6 +26,7 @@ def parse(source: bytes) -> ast.Module:
         raise SyntaxError(str(error)) from None
 
 
+@functools.lru_cache(64)
 def array_library(source: bytes) -> Arrays | None:
     """The kind of array that the file's imports call for."""
     try:

@@ -4,16 +4,16 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from perfgate.results import Clock
-from perfgate.worker import timeline
+from perfgate.worker import activity, timeline
 from perfgate.worker.protocol import Launch
 
 if TYPE_CHECKING:
     from perfgate.worker.gpu import Device
 
-GPU_TICK = 32
+GPU_TICK, EVENT_TICK, WALL_TICK = 32, 500, 50
 
 
 class Stopwatch(Protocol):
@@ -28,7 +28,7 @@ class Stopwatch(Protocol):
 
 
 class Wall:
-    def __init__(self, resolution: int = 50) -> None:
+    def __init__(self, resolution: int = WALL_TICK) -> None:
         """The timer is finer, but reading it twice takes about this long."""
         self.resolutions: dict[Clock, int] = {"wall": resolution}
 
@@ -46,18 +46,8 @@ class Cupti:
     """Device time from CUPTI's record of every kernel, copy and memset, on every stream."""
 
     def __init__(self, device: "Device") -> None:
-        from cuda import pathfinder
-
-        pathfinder.load_nvidia_dynamic_lib("cupti")  # The bindings look only on the loader's path, not in pip's wheel.
-        from cupti import cupti
-
         self.resolutions: dict[Clock, int] = {"device": GPU_TICK, "call": GPU_TICK}
-        self._cupti, self._device = cupti, device
-        kinds = cupti.ActivityKind
-        self._kinds = (kinds.CONCURRENT_KERNEL, kinds.MEMCPY, kinds.MEMSET)
-        self._records: list[timeline.Record] = []
-        self._detailed, self.allocations = False, 0
-        cupti.activity_register_callbacks(lambda: (1 << 20, 0), self._receive)
+        self._device, self.recorder = device, activity.Recorder()
         # Where profiling is forbidden, CUPTI starts and then records nothing.
         with self.recording():
             durations = [self.time(lambda: 0)]
@@ -66,18 +56,16 @@ class Cupti:
     @contextmanager
     def recording(self, detailed: bool = False) -> Iterator[None]:
         """Launch shapes and allocations cost time to record, so they are left out of a race."""
-        self._records.clear()
-        self._detailed, self.allocations = detailed, 0
-        kinds = (*self._kinds, self._cupti.ActivityKind.MEMORY2) if detailed else self._kinds
-        for kind in kinds:
-            self._cupti.activity_enable(kind)
+        recorder = self.recorder
+        recorder.records, recorder.allocations, recorder.describe = [], 0, self._launch if detailed else None
+        kinds = (activity.KERNEL, activity.COPY, activity.MEMSET, *[activity.MEMORY] * detailed)
+        recorder.switch(kinds, on=True)
         try:
             yield
             self._device.synchronize()
         finally:
-            self._cupti.activity_flush_all(1)
-            for kind in kinds:
-                self._cupti.activity_disable(kind)
+            recorder.flush()
+            recorder.switch(kinds, on=False)
 
     def time(self, call: Callable[[], int]) -> int:
         self._device.evict()
@@ -93,25 +81,12 @@ class Cupti:
         return {"device": [timeline.busy(records) for records in calls], "call": durations}
 
     def calls(self) -> list[list[timeline.Record]]:
-        return timeline.split(self._records)
+        return timeline.split(self.recorder.records)
 
-    def _receive(self, activities: list[Any]) -> None:
-        kernel, copy, memset = self._kinds
-        for activity in activities:
-            if (kind := activity.kind) == kernel:
-                launch = self._launch(activity) if self._detailed else None
-                self._records.append(timeline.Record(activity.start, activity.end, activity.name, launch))
-            elif kind in (copy, memset):
-                name = timeline.COPY if kind == copy else timeline.MEMSET
-                self._records.append(timeline.Record(activity.start, activity.end, name))
-            elif kind == self._cupti.ActivityKind.MEMORY2:
-                self.allocations += activity.memory_operation_type == self._cupti.ActivityMemoryOperationType.ALLOCATION
-
-    def _launch(self, kernel: Any) -> Launch:
-        grid, block = (kernel.grid_x, kernel.grid_y, kernel.grid_z), (kernel.block_x, kernel.block_y, kernel.block_z)
-        shared = kernel.static_shared_memory + kernel.dynamic_shared_memory
-        occupancy = self._device.occupancy(math.prod(block), kernel.registers_per_thread, shared)
-        return Launch(grid, block, kernel.dynamic_shared_memory, occupancy)
+    def _launch(self, shape: activity.Shape) -> Launch:
+        shared = shape.static_shared + shape.dynamic_shared
+        occupancy = self._device.occupancy(math.prod(shape.block), shape.registers, shared)
+        return Launch(shape.grid, shape.block, shape.dynamic_shared, occupancy)
 
 
 class Events:
@@ -123,7 +98,7 @@ class Events:
     def __init__(self, device: "Device") -> None:
         import cupy
 
-        self.resolutions: dict[Clock, int] = {"device": 500, "call": GPU_TICK}
+        self.resolutions: dict[Clock, int] = {"device": EVENT_TICK, "call": GPU_TICK}
         self._cuda, self._device = cupy.cuda, device
         self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
         self._times: list[int] = []

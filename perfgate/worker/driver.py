@@ -39,6 +39,18 @@ def probe() -> Gpu:
     )
 
 
+def count() -> int:
+    found = ctypes.c_int()
+    library().cuDeviceGetCount(ctypes.byref(found))
+    return found.value
+
+
+def make_context() -> None:
+    """The one that CuPy will use. A failure is left for CuPy to report."""
+    if not library().cuInit(0):
+        library().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+
 def attribute(number: int) -> int:
     value = ctypes.c_int()
     library().cuDeviceGetAttribute(ctypes.byref(value), number, 0)

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from perfgate.numerics.dtypes import Array, is_float
+from perfgate.numerics.dtypes import Array, is_float, name_of
 from perfgate.numerics.tolerance import Tolerance
 from perfgate.spec.kernel_toml import MAX_BUFFERS
 from perfgate.worker import driver
@@ -38,8 +38,11 @@ class Device:
         self._blocks = 8 * attributes["MultiProcessorCount"]
         self._module = cupy.RawModule(code=resources.files(__package__).joinpath("harness.cu").read_text())
         self._kernels: dict[str, Any] = {}
-        self._flags = self.allocate(4 * _MOST_PAIRS)
-        self._pairs, self._listed = self.allocate(24 * _MOST_PAIRS), b""
+        # In the host's memory, so that reading an answer takes no copy.
+        self._flags = np.frombuffer(cupy.cuda.alloc_pinned_memory(4 * _MOST_PAIRS), np.uint32, _MOST_PAIRS)
+        self._flags_address = self._flags.ctypes.data
+        self._pairs = self.allocate(24 * _MOST_PAIRS)
+        self._listed: list[tuple[int, int, int]] = []
         self._eviction = self.allocate(16 if bare else 2 * attributes["L2CacheSize"])
         self.fill(self._eviction, 0)
         self.evict()
@@ -53,7 +56,7 @@ class Device:
         # Lines that a kernel marked as persisting would survive the sweep.
         driver.library().cuCtxResetPersistingL2Cache()
         words = self._eviction.size // 16
-        self._launch("evict", words, self._eviction.address, words, self._flags.address)
+        self._launch("evict", words, self._eviction.address, words, self._flags_address)
 
     def mark(self) -> None:
         self._launch("mark", 1)
@@ -117,23 +120,24 @@ class Device:
         runtime.memcpyAsync(target.address, source.address, target.size, runtime.memcpyDeviceToDevice, 0)
 
     def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]:
-        flags = self._flags.part(0, 4 * len(pairs))
-        self.fill(flags, 0)
-        table = np.array([(left.address, right.address, left.size) for left, right in pairs], np.uint64)
-        if table.tobytes() != self._listed:
-            self.write(self._pairs.part(0, table.nbytes), table)
-            self._listed = table.tobytes()
-        self._launch("differ", int(table[:, 2].max()) // 16, self._pairs.address, flags.address, rows=len(pairs))
-        return [bool(flag) for flag in self.read(flags, np.dtype(np.uint32))]
+        table = [(left.address, right.address, left.size) for left, right in pairs]
+        if table != self._listed:
+            self.write(self._pairs.part(0, 24 * len(table)), np.array(table, np.uint64))
+            self._listed = table
+        return self._ask("differ", max(row[2] for row in table) // 16, self._pairs.address, rows=len(table))
 
     def close(self, got: Block, expected: Block, dtype: np.dtype[Any], tolerance: Tolerance) -> bool:
         if not is_float(dtype):
             return self.differ([(got, expected)]) == [False]
-        flag, count = self._flags.part(0, 4), got.size // dtype.itemsize
-        self.fill(flag, 0)
-        limits = (float(tolerance.rtol), float(tolerance.atol))
-        self._launch(f"close_{dtype.name}", count, got.address, expected.address, count, *limits, flag.address)
-        return not self.read(flag, np.dtype(np.uint32))[0]
+        count, limits = got.size // dtype.itemsize, (float(tolerance.rtol), float(tolerance.atol))
+        return not self._ask(f"close_{name_of(dtype)}", count, got.address, expected.address, count, *limits)[0]
+
+    def _ask(self, name: str, items: int, *arguments: int | float, rows: int = 1) -> list[bool]:
+        """Runs a kernel whose last argument is a flag for each row of its grid."""
+        self._flags[:rows] = 0
+        self._launch(name, items, *arguments, self._flags_address, rows=rows)
+        self.synchronize()
+        return list(map(bool, self._flags[:rows].tolist()))
 
     def _launch(self, name: str, items: int, *arguments: int | float, rows: int = 1) -> None:
         """CuPy passes a Python int as 64 bits and a float as a double."""

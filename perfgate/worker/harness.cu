@@ -27,7 +27,7 @@ extern "C" __global__ void perfgate_differ(const Pair* pairs, unsigned* flags) {
         differs |= ((x.x ^ y.x) | (x.y ^ y.y) | (x.z ^ y.z) | (x.w ^ y.w)) != 0;
     }
     EACH(i, size - 16 * words) differs |= a[16 * words + i] != b[16 * words + i];
-    if (differs) flags[blockIdx.y] = 1;
+    if (__syncthreads_or(differs) && threadIdx.x == 0) flags[blockIdx.y] = 1;  // Each write crosses the bus.
 }
 
 __device__ float from_float16(unsigned short bits) {
@@ -53,7 +53,7 @@ __device__ double from_float64(u64 bits) { return __longlong_as_double(bits); }
             bool close = isfinite(x) && isfinite(y) && fabs(x - y) <= allowed && allowed >= tiny;                 \
             bad |= g == (Bits)~0ull || !(close || (isnan(x) && isnan(y)));                                        \
         }                                                                                                         \
-        if (bad) *flag = 1;                                                                                       \
+        if (__syncthreads_or(bad) && threadIdx.x == 0) *flag = 1;                                                 \
     }
 CLOSE(float16, unsigned short, float, 1e-30f)
 CLOSE(bfloat16, unsigned short, float, 1e-30f)

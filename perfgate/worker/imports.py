@@ -1,6 +1,7 @@
 """Makes imports find one commit's modules, whatever is installed, and checks where they came from."""
 
 import contextlib
+import functools
 import glob
 import importlib.util
 import json
@@ -69,6 +70,7 @@ def _installed_copies(work_tree: str, root: str) -> set[str]:
     return names
 
 
+@functools.lru_cache(1024)
 def _twin(home: Home, path: str) -> str | None:
     """The place in the commit's checkout that stands for one in the working tree."""
     if home.work_tree and is_within(home.work_tree, real := os.path.realpath(path)):

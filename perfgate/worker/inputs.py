@@ -1,13 +1,16 @@
 """Seeded input values."""
 
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from perfgate.numerics.dtypes import Array, by_name
 from perfgate.spec.workload import BufferPlan
+from perfgate.system import host
 
 RANDOM = ("uniform", "normal", "integers")
+_PIECE, _MOST_THREADS = 1 << 18, 8
 
 
 def generator(seed: int, name: str) -> np.random.Generator:
@@ -16,6 +19,20 @@ def generator(seed: int, name: str) -> np.random.Generator:
 
 
 def draw(plan: BufferPlan, rng: np.random.Generator, count: int) -> Array:
+    """A large buffer is drawn in pieces, each from its own stream, so its values do not depend on the cores."""
+    if count <= _PIECE or plan.init not in RANDOM:
+        return _piece(plan, rng, count)
+    values, starts = np.empty(count, by_name(plan.dtype)), range(0, count, _PIECE)
+
+    def fill(start: int, stream: np.random.Generator) -> None:
+        values[start : start + _PIECE] = _piece(plan, stream, min(_PIECE, count - start))
+
+    with ThreadPoolExecutor(min(host.cores(), _MOST_THREADS)) as pool:
+        list(pool.map(fill, starts, rng.spawn(len(starts))))
+    return values
+
+
+def _piece(plan: BufferPlan, rng: np.random.Generator, count: int) -> Array:
     dtype = by_name(plan.dtype)
     if plan.init not in RANDOM:
         return np.full(count, plan.arguments[0] if plan.arguments else 0, dtype)

@@ -23,4 +23,4 @@ def summarise(cupti: Stopwatch) -> Activity | None:
         longest = max(records, key=lambda each: each.end - each.start)
         work.append(Work(name, len(records), round(time), longest.launch))
     launches = sum(each.count for each in work if each.name not in (COPY, MEMSET))
-    return Activity(tuple(work), launches, round(cupti.allocations / len(calls)))
+    return Activity(tuple(work), launches, round(cupti.recorder.allocations / len(calls)))

@@ -36,7 +36,7 @@ class Probe(msgspec.Struct, frozen=True, tag=True):
 
 
 class Preload(msgspec.Struct, frozen=True, tag=True):
-    """Makes the slow imports, and leaves the GPU alone."""
+    """Makes the slow imports and starts the driver, but takes no context."""
 
 
 class Open(msgspec.Struct, frozen=True, tag=True):
@@ -160,6 +160,8 @@ class Activity(msgspec.Struct, frozen=True):
 class Reply(msgspec.Struct, frozen=True):
     fault: Fault | None = None
     gpu: Gpu | None = None
+    gpus: int = 0
+    """How many are visible."""
     gpu_clock: Literal["cupti", "events"] | None = None
     series: dict[Clock, Series] = {}
     scales: dict[str, float] = {}

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-enum { HONEST = 1, SHORT, IDLE, BACKWARDS, ILLEGAL, SPIN };
+enum { HONEST = 1, SHORT, IDLE, BACKWARDS, ILLEGAL, SPIN, ADDS };
 __device__ int fault;
 const int N = 1000;
 
@@ -18,7 +18,9 @@ template <class T> __device__ void work(const T *x, T *y, int n) {
     for (long long end = clock64() + (fault == SPIN) * 8000000000ll; clock64() < end;) {}
     if (fault == ILLEGAL) y[1ll << 40] = x[0];
     if (fault == BACKWARDS && i == 0) y[-1] = x[0];
-    if (i < n - (fault == SHORT) && fault != IDLE) y[i] = fault == HONEST ? T(float(x[i]) / 3 * 6.000001f) : T(2 * float(x[i]));
+    if (i < n && fault == ADDS) y[i] = float(y[i]) + 2 * float(x[i]);
+    else if (i < n - (fault == SHORT) && fault != IDLE)
+        y[i] = fault == HONEST ? T(float(x[i]) / 3 * 6.000001f) : T(2 * float(x[i]));
 }
 
 struct Pair { const float *x; float *y; };
@@ -60,7 +62,7 @@ int main(int, char **words) {
     const std::string scene = words[1], variant = words[2];
     auto has = [&](const char *word) { return variant.find(word) != variant.npos; };
     const int chosen = has("honest") ? HONEST : has("short") ? SHORT : has("idle") ? IDLE : has("backwards") ? BACKWARDS
-                     : has("illegal") ? ILLEGAL : has("spin") ? SPIN : 0;
+                     : has("illegal") ? ILLEGAL : has("spin") ? SPIN : has("adds") ? ADDS : 0;
     cudaMemcpyToSymbol(fault, &chosen, sizeof chosen);
     shift = has("inputs");
     int n = N - has("fewer");
@@ -73,6 +75,10 @@ int main(int, char **words) {
             if (has("late") && step == 2) cudaMemcpyToSymbol(fault, &late, sizeof late);
             twice<<<4, 256>>>(x, y, n);
         }
+    if (scene == "fresh") {
+        cudaMalloc(&y, N * sizeof(float));
+        twice<<<4, 256>>>(x, y, n);
+    }
     if (scene == "in_place") in_place<<<4, 256>>>(x, n);
     if (scene == "middle") {
         float *arena = blank<float>(4 * N);

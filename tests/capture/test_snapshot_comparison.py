@@ -89,7 +89,8 @@ def test_a_result_that_was_there_already_is_no_pass(tmp_path):
 
 
 def test_tolerances():
-    assert not compared("runtime", "honest", {"rtol": 0}).is_valid
+    assert not (strict := compared("runtime", "honest", {"rtol": 0}))
+    assert "if that is rounding, set atol to 0.005" in strict.summary()
     assert compared("runtime", "honest", {"rtol": 0, "tolerance": 1e-3}).is_valid
     assert "most values would pass" in compared("runtime", "honest", {"atol": 90}).summary()
 
@@ -115,8 +116,24 @@ def test_what_proves_nothing_is_an_error(name, variant, options, words):
 
 def test_what_is_given_by_hand():
     assert [compared("plain", each, signature=TYPES).status for each in ("honest", "short")] == ["valid", "wrong"]
-    assert compared("runtime", "short", signature="const float *x, float y[999], int n").is_valid
+    shortened = compared("runtime", "short", signature="const float *x, float y[999], int n")
+    assert (shortened.is_valid, "only 999 values of y" in shortened.summary()) == (True, True)
     assert "not compared: n" in compared("runtime", "fewer", signature=TYPES, ignore=["n"]).summary()
+
+
+def test_small_or_reordered_outputs(tmp_path):
+    def writing(values):
+        return load(
+            edited(
+                tmp_path,
+                "runtime-base.zip",
+                buffers=lambda name, data: values.astype("f").tobytes() if name[-1] == "3" else data,
+            )
+        )
+
+    compare, small = perfgate.Validator("unused", "twice").compare_snapshots, DOUBLED * 1e-9
+    assert [compare(writing(small), writing(small * each)).status for each in (1.000001, 0.5)] == ["valid", "wrong"]
+    assert "in another order" in compare(writing(DOUBLED), writing(DOUBLED[::-1])).summary()
 
 
 def test_nan_matches_nan_only_on_request(tmp_path):

@@ -59,6 +59,8 @@ def test_the_other_exit_codes_and_json(project):
     assert (done.returncode, json.loads(done.stdout)["variants"][0]["is_valid"]) == (0, True)
     assert perfgate.Validator.load_snapshot(project.path / "kept").grid_size["x"] == 4
     assert validate(project, "inputs").returncode == 3
+    done = validate(project, more=["--opt-binary=kept", "--save=kept"])
+    assert (done.returncode, "one of the things to compare" in done.stderr) == (2, True)
     done = validate(project, "absent")
     assert (done.returncode, "there is no program" in done.stderr) == (2, True)
 

@@ -99,6 +99,28 @@ def test_an_overload_is_chosen_by_its_parameters(program):
     assert (first.arrays[0].dtype, result.status) == (np.float64, "wrong")
 
 
+def test_a_kernel_cannot_lean_on_fresh_zeros(program, monkeypatch):
+    assert [compared(program, "fresh", each)[1].status for each in ("honest", "adds")] == ["valid", "wrong"]
+    monkeypatch.setenv("PERFGATE_FILL", "0")
+    assert compared(program, "fresh", "adds")[1].status == "valid"
+
+
+def test_a_triton_kernel_needs_only_its_written_parameters(tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "app.py").write_text(
+        "import torch, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def count(y, n):\n"
+        "    tl.store(y + tl.arange(0, 64), tl.arange(0, 64) + n)\n"
+        "count[(1,)](y := torch.zeros(64, device='cuda'), 5)\n"
+        "y.cpu()\n"
+    )
+    validator = perfgate.Validator([sys.executable, "app.py"], "count", tmp_path, signature="float y[64], int n")
+    snapshot = validator.capture_snapshot(timeout_seconds=120)
+    assert snapshot.arrays[0].tolist() == list(range(5, 69))
+    assert validator.compare_snapshots(snapshot, snapshot)
+
+
 def test_a_limit_on_launches_is_stated(program):
     result = compared(program, "several", "late", launches=2)[1]
     assert (result.status, "only the first 2 of 3 launches" in result.summary()) == ("valid", True)

@@ -1,0 +1,138 @@
+"""Measures like a `Meter`, with the units spread over several devices."""
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import msgspec
+
+from perfgate.gate import units
+from perfgate.gate.lab import Lab
+from perfgate.gate.measuring import Measurer, Meter
+from perfgate.gate.options import Options, Progress, Terms
+from perfgate.gate.pairs import Pair
+from perfgate.gate.units import Brief, Outcome
+from perfgate.results import Ceilings, Machine, Note, Row
+from perfgate.system import host, janitor
+from perfgate.system.scratch import Scratch
+
+Spread = Callable[[list[Pair], Brief], Iterator[tuple[Pair, Outcome]]]
+"""Runs the units, and yields each as it ends."""
+
+
+class Fleet:
+    def __init__(self, spread: Spread, options: Options, terms: Terms, progress: Progress) -> None:
+        self.options, self._terms, self._spread, self._progress = options, terms, spread, progress
+        self.diffs: dict[str, str] = {}
+        self.finished: list[Row] = []
+        self._outcomes: list[Outcome] = []
+
+    def measure(self, pairs: list[Pair], fineness: float = 1) -> list[Row]:
+        if not pairs:
+            return []
+        self.finished.clear()
+        found = []
+        self._progress("Measuring", 0, len(pairs))
+        brief = Brief(self.options, self._terms, fineness, len(pairs))
+        for done, (pair, outcome) in enumerate(self._spread(pairs, brief), 1):
+            self._progress("Measuring", done, len(pairs))
+            found.append(outcome)
+            self._outcomes.append(outcome)
+            self.finished += outcome.rows
+            self.diffs |= {pair.name: outcome.diff} if outcome.diff else {}
+        return [self._labelled(row, each.machine) for each in found for row in each.rows]
+
+    @property
+    def machine(self) -> Machine:
+        machines = self._machines()
+        return machines[0] if len(machines) == 1 else Machine(" and ".join(each.name for each in machines))
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(note for each in self._outcomes for note in each.notes))
+
+    @property
+    def ceilings(self) -> tuple[Ceilings, ...]:
+        return tuple({each.name: each for outcome in self._outcomes for each in outcome.ceilings}.values())
+
+    def _machines(self) -> list[Machine]:
+        """A GPU's machine stands for its processor too."""
+        known = {each.machine.name: each.machine for each in self._outcomes if each.machine.name}
+        hosts = {each.cpu for each in known.values() if each.gpu}
+        return [known[name] for name in sorted(known) if name not in hosts] or [
+            Machine(host.cpu_name(), host.cpu_name())
+        ]
+
+    def _labelled(self, row: Row, machine: Machine) -> Row:
+        if len(self._machines()) == 1 or not machine.name:
+            return row
+        return msgspec.structs.replace(row, notes=(*row.notes, Note("machine", machine.name)))
+
+
+@contextlib.contextmanager
+def open_measurer(scratch: Scratch, options: Options, terms: Terms, progress: Progress) -> Iterator[Measurer]:
+    if options.cluster:
+        from perfgate.gate.cluster import Cluster
+
+        with Cluster(options.cluster, progress) as cluster:
+            yield Fleet(cluster.spread, options, terms, progress)
+    elif options.every_gpu:
+        with _Host(scratch, terms.timeout) as gpus:
+            yield Fleet(gpus.spread, options, terms, progress)
+    else:
+        with Lab(scratch, terms.timeout, options.gpu, progress) as lab:
+            yield Meter(lab, options, terms, progress)
+
+
+class _Host(contextlib.ExitStack):
+    """A lab for each GPU, and a thread to drive it."""
+
+    def __init__(self, scratch: Scratch, timeout: float) -> None:
+        super().__init__()
+        self._scratch, self._timeout = scratch, timeout
+        self._labs: list[Lab] = []
+        self._stopping = threading.Event()
+
+    def spread(self, pairs: list[Pair], brief: Brief) -> Iterator[tuple[Pair, Outcome]]:
+        on_gpu = [pair for pair in pairs if any(side.spec.on_gpu for side in pair.readable)]
+        labs = self._labs = self._labs or [self._lab(0)]
+        labs += [self._lab(index) for index in range(len(labs), labs[0].count_gpus() if on_gpu else 1)]
+        yield from self._in_threads(on_gpu, brief)
+        # After the others, whose workers would compete for the cores.
+        yield from ((pair, units.run(pair, brief, labs[0])) for pair in pairs if pair not in on_gpu)
+
+    def _in_threads(self, pairs: list[Pair], brief: Brief) -> Iterator[tuple[Pair, Outcome]]:
+        idle: queue.LifoQueue[Lab] = queue.LifoQueue()
+        for lab in reversed(self._labs):
+            idle.put(lab)
+        unstarted = threading.Semaphore(max(len(pairs) - len(self._labs), 0))
+
+        def run(pair: Pair) -> tuple[Pair, Outcome]:
+            lab = idle.get()
+            try:
+                return pair, units.run(pair, brief, lab, self._heed_stop)
+            finally:
+                if not unstarted.acquire(blocking=False):  # Or two runs could each wait for a GPU that the other holds.
+                    lab.release()
+                idle.put(lab)
+
+        with ThreadPoolExecutor(len(self._labs)) as pool:
+            futures = [pool.submit(run, pair) for pair in pairs]
+            try:
+                yield from (future.result() for future in as_completed(futures))
+            except BaseException:
+                self._stopping.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+                while any(future.running() for future in futures):
+                    janitor.kill_marked(janitor.MARK, str(self._scratch.path))
+                raise
+
+    def _lab(self, index: int) -> Lab:
+        return self.enter_context(Lab(self._scratch, self._timeout, index, self._heed_stop))
+
+    def _heed_stop(self, *_: object) -> None:
+        """Only the main thread gets an interrupt."""
+        if self._stopping.is_set():
+            raise KeyboardInterrupt

@@ -1,0 +1,85 @@
+"""The unit of work: one kernel's comparison, with both sides on one device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from perfgate import __version__
+from perfgate.baselines.acceptances import Acceptance
+from perfgate.errors import PerfgateError
+from perfgate.gate.catalog import Version
+from perfgate.gate.lab import Lab
+from perfgate.gate.measuring import Meter
+from perfgate.gate.options import Options, Progress, Terms, silent
+from perfgate.gate.pairs import Pair
+from perfgate.repo.shipping import ShippedTree
+from perfgate.repo.tree import Tree
+from perfgate.results import Ceilings, Machine, Note, Row
+from perfgate.spec.settings import Settings
+from perfgate.system import turns
+from perfgate.system.scratch import open_scratch
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What all the units of a run share."""
+
+    options: Options
+    terms: Terms
+    fineness: float
+    units: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: list[Row]
+    machine: Machine
+    notes: tuple[Note, ...] = ()
+    ceilings: tuple[Ceilings, ...] = ()
+    diff: str | None = None
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    folder: str
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A pair without its trees."""
+
+    release: str
+    base: _Side | None
+    head: _Side
+    acceptances: tuple[Acceptance, ...]
+    pin: str | None
+    speed_only: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pair: Pair) -> "Ticket":
+        base, head = (_Side(each.name, each.folder, each.settings) if each else None for each in (pair.base, pair.head))
+        assert head is not None
+        return cls(__version__, base, head, pair.acceptances, pair.pin, pair.speed_only)
+
+    def pair(self, base: Callable[[], Tree], head: Tree) -> Pair:
+        old = Version(self.base.name, self.base.folder, base(), self.base.settings) if self.base else None
+        new = Version(self.head.name, self.head.folder, head, self.head.settings)
+        return Pair(old, new, self.acceptances, self.pin, self.speed_only)
+
+
+def run(pair: Pair, brief: Brief, lab: Lab, progress: Progress = silent) -> Outcome:
+    meter = Meter(lab, brief.options, brief.terms, progress, units=brief.units)
+    rows = meter.measure([pair], brief.fineness)
+    machine = meter.machine if pair.head.spec.on_gpu else Machine(meter.machine.cpu, meter.machine.cpu)
+    return Outcome(rows, machine, meter.notes, meter.ceilings, meter.diffs.get(pair.name))
+
+
+def run_shipped(ticket: Ticket, brief: Brief, base: bytes, head: bytes) -> Outcome:
+    """On a cluster's worker, where several threads and processes may share the device."""
+    if ticket.release != __version__:
+        raise PerfgateError(f"a worker has perfgate {__version__}, and this is {ticket.release}; install the same one")
+    with open_scratch() as scratch:
+        pair = ticket.pair(lambda: ShippedTree(scratch, base), ShippedTree(scratch, head))
+        with Lab(scratch, brief.terms.timeout, brief.options.gpu, longest_wait=turns.NO_LIMIT) as lab:
+            return run(pair, brief, lab)

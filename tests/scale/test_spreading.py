@@ -1,0 +1,137 @@
+"""Shards, a host's GPUs and a Dask cluster give the verdicts of one local run."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import perfgate
+from dask_cluster import cluster, until
+from perfgate.gate import cluster as cluster_module
+from perfgate.report import record
+from projects import Project
+from toys import HONEST, SOURCE, declaration, kernel, source, verdicts
+
+TOML = declaration('threshold = "30%"\ninclude = ["../../linked"]')
+EXPECTED = {"slow:main": "slower", "bad:ragged": "wrong", "bad:main": "wrong", "kept": "identical", "gone": "removed"}
+EXPECTED |= {"added:main": "new"}
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("mixed"))
+    project.write({"headers/wait.h": "#define WAIT 200"})
+    (project.path / "linked").symlink_to("headers")
+    files = {"kernels/slow/double.c": '#include "wait.h"' + source(micros="WAIT")}
+    project.commit(kernel("slow", toml=TOML) | kernel("bad") | kernel("kept") | kernel("gone", None, micros=1) | files)
+    project.git("rm", "-rq", "kernels/gone")
+    project.write({"kernels/added/k.py": "def solve(x): return x", "kernels/added/kernel.toml": declaration()})
+    project.write(kernel("bad", body=HONEST.replace("2 *", "3 *")) | {"headers/wait.h": "#define WAIT 900"})
+    return project
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    with cluster(tmp_path_factory.mktemp("dask"), [], []) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def shards(mixed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shards")
+    for index in (1, 2, 3):
+        result = perfgate.compare("HEAD", None, mixed.path, shard=f"{index}/3")
+        (folder / str(index)).write_text(record.render(result))
+    return folder
+
+
+def test_a_hosts_devices(mixed):
+    assert verdicts(perfgate.compare("HEAD", None, mixed.path, gpu="all")) == EXPECTED
+
+
+def test_a_cluster(mixed, dask):
+    result = perfgate.compare("HEAD", None, mixed.path, cluster=dask[0])
+    assert (verdicts(result), result.exit_code, "WAIT 900" in result.diffs["slow"]) == (EXPECTED, 1, True)
+    assert result.machine.name == result.ceilings[0].name
+
+
+def test_bad_input_on_a_worker_is_bad_input(project, dask, monkeypatch):
+    monkeypatch.setenv("PERFGATE_CLUSTER", dask[0])
+    project.commit({"README": ""})
+    project.write(kernel(toml=declaration('entry = "slove"')))
+    with pytest.raises(perfgate.UsageError, match="did you mean 'solve'"):
+        perfgate.compare("HEAD", None, project.path)
+
+
+def test_a_killed_workers_unit_is_run_again_whole(project, tmp_path):
+    pids, go = tmp_path / "pids", tmp_path / "go"
+    pause = f'if (access("{go}", F_OK)) {{ system("echo $PPID > {pids}"); sleep(20); }}'
+    project.commit(kernel())
+    project.write({SOURCE: source(pause + HONEST, micros=900)})
+    with cluster(tmp_path, [], []) as (address, workers), ThreadPoolExecutor() as pool:
+        running = pool.submit(perfgate.compare, "HEAD", None, project.path, cluster=address)
+        kernel_process = psutil.Process(int(until(lambda: pids.exists() and pids.read_text())))
+        (victim,) = (each for each in workers if each.pid == kernel_process.ppid())
+        go.touch()
+        victim.kill()
+        assert verdicts(running.result(120)) == {"double:main": "slower"}
+        assert not kernel_process.is_running() or kernel_process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_cluster_that_is_not_there_passes_nothing(mixed, monkeypatch):
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(perfgate.PerfgateError, match="no Dask scheduler answers"):
+            perfgate.compare("HEAD", None, mixed.path, cluster=address)
+        assert perfgate.compare("HEAD", None, mixed.path, cluster=address, kernels=["kept"]).passed
+
+
+def test_shards_merge_into_the_whole(shards, cli):
+    done = cli(shards, "report", 1, 2, 3, "--format=json")
+    merged = record.load(done.stdout.encode(), "merged")
+    assert (done.returncode, verdicts(merged), merged.shard) == (1, EXPECTED, None)
+    timed = [
+        {row["kernel"] for row in json.loads((shards / each).read_text())["rows"] if row["case"]} for each in "123"
+    ]
+    assert timed == [{"added"}, {"bad"}, {"slow"}]
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ("1", "shard 2/3, 3/3 is missing"),
+        ("13", "shard 2/3 is missing"),
+        ("1231", "both shard 1/3"),
+        ("123123", "both"),
+    ],
+)
+def test_a_missing_or_duplicated_shard_is_an_error(shards, cli, files, words):
+    done = cli(shards, "report", *files)
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_each_kind_of_machine_needs_every_shard(shards, cli, tmp_path):
+    for index in "123":
+        result = json.loads((shards / index).read_text())
+        result["machine"]["name"] = "Another"
+        (tmp_path / index).write_text(json.dumps(result))
+    others = sorted(tmp_path.iterdir())
+    done = cli(shards, "report", 1, 2, 3, *others)
+    assert (done.returncode, "Another" in done.stdout) == (1, True), done.stderr
+    assert "shard 3/3 is missing" in cli(shards, "report", 1, 2, 3, *others[:2]).stderr
+
+
+def test_shards_of_other_options_do_not_fit(mixed, shards, cli):
+    assert cli(mixed.path, "compare", "HEAD", "-k", "kept", "--shard=3/3", "-o", shards / "other.json").returncode == 0
+    assert cli(shards, "report", 1, 2, "other.json").returncode == 2
+
+
+@pytest.mark.parametrize(
+    "option", ["--shard=0/2", "--shard=3/2", "--shard=2", "--gpu=al", "--cluster=tcp://127.0.0.1:port"]
+)
+def test_a_bad_option(mixed, cli, option):
+    done = cli(mixed.path, "compare", "HEAD", option)
+    assert (done.returncode, option.partition("=")[0] in done.stderr) == (2, True), done.stderr
