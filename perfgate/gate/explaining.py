@@ -22,6 +22,7 @@ def explain(row: Row, match: Match, lab: Lab) -> Row:
         return row
     notes = list(from_compiler(match.base.built.log, match.head.built.log))
     if ran and row.case in match.setups:
+        lab.shed()
         with contextlib.suppress(FaultError, UnmeasurableError):
             if found := match.bench(lab).ask(match.setups[row.case], Profile()).activities:
                 notes += from_device(found["base"], found["head"])

@@ -12,6 +12,8 @@ from perfgate.system.scratch import Scratch
 from perfgate.worker.client import Worker
 from perfgate.worker.protocol import Check, FaultError, Gpu, Open, Preload, Prepare, Probe, Question, Reply
 
+MOST_LOADED = 128
+"""Binaries in one worker. They cannot be unloaded, and a process runs out of mappings at about 1,800."""
 _APART = Note(
     "apart",
     "two processes cannot share buffers here, so the sides alternated in fresh processes, one sample from each; "
@@ -168,6 +170,11 @@ class Lab:
             self._unshared.add(gpu)
             return self.ready(gpu, guests)
         return bench
+
+    def shed(self) -> None:
+        """Between cases: renews a worker that has loaded too much."""
+        if any(len(bench.loaded) >= MOST_LOADED for bench in self._benches.values()):
+            self.renew()
 
     def renew(self) -> None:
         """The next request goes to a fresh process. The old one ends first, which a GPU in exclusive mode needs."""

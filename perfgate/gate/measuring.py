@@ -125,6 +125,7 @@ class Meter:
     def _check(self, matches: list[Match]) -> Iterator[Heat]:
         for done, match in enumerate(matches):
             self.progress(f"Checking {match.pair.name}", done, len(matches))
+            self.lab.shed()
             found = checking.check(match, self.lab, self.options, self.terms.budget)
             self.finished.extend(each for each in found if isinstance(each, Row))
             yield from (each for each in found if isinstance(each, Heat))

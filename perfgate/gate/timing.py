@@ -34,6 +34,7 @@ def time_all(heats: dict[Heat, float], lab: Lab, shared: Rules, progress: Progre
             doing = f"{'Confirming' if attempt else 'Timing'} {heat.label}"
             show = functools.partial(progress, doing, done, len(pending))
             show()
+            lab.shed()
             rules = replace(shared, threshold=heats[heat])
             try:
                 races[heat].append(race(heat, lab, rules, attempt, show))

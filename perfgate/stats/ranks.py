@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float64]
+_FEW_PAIRS = 50_000
 
 
 def shift(base: Samples, head: Samples, alpha: float) -> tuple[float, tuple[float, float] | None]:
@@ -22,7 +23,9 @@ def shift(base: Samples, head: Samples, alpha: float) -> tuple[float, tuple[floa
 
 
 def _difference(base: Samples, head: Samples, rank: int) -> float:
-    """The difference of that rank. Bisecting on its value avoids building all the pairs."""
+    """The difference of that rank. Bisecting on its value avoids building all the pairs, where they are many."""
+    if base.size * head.size <= _FEW_PAIRS:
+        return round(float(np.partition(np.subtract.outer(head, base), rank, axis=None)[rank]), 10) + 0.0
     low, high = float(head[0] - base[-1]), float(head[-1] - base[0])
     while high - low > 1e-11:
         middle = (low + high) / 2

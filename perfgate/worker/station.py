@@ -1,6 +1,5 @@
 """What a worker keeps between requests: the device, its clock, the loaded binaries and the current case."""
 
-import functools
 import os
 import time
 
@@ -42,6 +41,7 @@ class Station:
         self._host, self._lodge = HostMemory(), Lodge(heartbeat, apart)
         self._entries: dict[tuple[Binary, int], Entry] = {}
         self._rig: Rig | None = None
+        self._conditions = Conditions() if device else None
 
     def serve(self, request: Prepare | Question) -> Reply:
         if isinstance(request, Prepare):
@@ -78,7 +78,7 @@ class Station:
         stopwatch = Relay(self._stopwatch, rig.memory) if self._lodge.current else self._stopwatch
         series = (rounds.sample_apart if self._lodge.apart else rounds.sample)(rig, stopwatch, request)
         processes = 1 + sum(guest.is_running for guest in self._lodge.guests.values())
-        return Reply(series=series, notes=self._conditions.notes(processes) if self._device else ())
+        return Reply(series=series, notes=self._conditions.notes(processes) if self._conditions else ())
 
     def _profile(self, rig: Rig, side: Side) -> Activity | None:
         rig.call(side)  # What is loaded or allocated once is not part of a call.
@@ -103,10 +103,6 @@ class Station:
                 clock: Series(stopwatch.resolutions[clock], {"base": each[1:] or each}) for clock, each in times.items()
             }
         )
-
-    @functools.cached_property
-    def _conditions(self) -> Conditions:
-        return Conditions()
 
     def _load(self, binary: Binary, copy: int) -> Entry:
         if binary in self._lodge.guests:

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -10,6 +11,7 @@ import pytest
 import perfgate
 from dask_cluster import cluster, until
 from perfgate.gate import cluster as cluster_module
+from perfgate.gate import lab
 from perfgate.report import record
 from projects import Project
 from toys import HONEST, SOURCE, declaration, kernel, source, verdicts
@@ -135,3 +137,15 @@ def test_shards_of_other_options_do_not_fit(mixed, shards, cli):
 def test_a_bad_option(mixed, cli, option):
     done = cli(mixed.path, "compare", "HEAD", option)
     assert (done.returncode, option.partition("=")[0] in done.stderr) == (2, True), done.stderr
+
+
+def test_no_worker_loads_every_kernel(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(lab, "MOST_LOADED", 2)
+    log = f'static int seen; if (!seen++) system("echo $PPID NAME >> {tmp_path}/log");'
+    project.commit({"README": ""})
+    project.write(
+        {path: text for name in "abc" for path, text in kernel(name, body=log.replace("NAME", name) + HONEST).items()}
+    )
+    assert set(verdicts(perfgate.compare("HEAD", None, project.path)).values()) == {"new"}
+    loads = Counter(line.split()[0] for line in set((tmp_path / "log").read_text().splitlines()))
+    assert max(loads.values()) == 2
