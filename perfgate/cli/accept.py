@@ -8,7 +8,7 @@ from perfgate.baselines import acceptances
 from perfgate.errors import UsageError
 from perfgate.gate import advice, catalog
 from perfgate.repo.repository import open_repository
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.spec.documents import fraction, suggest
 from perfgate.spec.settings import load_settings
 

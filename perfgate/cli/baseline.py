@@ -15,7 +15,7 @@ from perfgate.gate.options import Options
 from perfgate.repo import revisions
 from perfgate.repo.repository import Repository, open_repository
 from perfgate.report import progress
-from perfgate.report.table import duration, plain
+from perfgate.report.cells import duration, plain
 
 
 @click.group("baseline")

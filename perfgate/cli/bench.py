@@ -98,7 +98,7 @@ def _number(text: str) -> bool | int | float:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     value = expressions.parse(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text), "").value({})
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+    return expressions.int_if_whole(value)
 
 
 def _buffers(**given: tuple[str, ...]) -> dict[str, dict[str, str]]:

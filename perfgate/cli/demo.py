@@ -16,7 +16,7 @@ from perfgate.gate.lab import Lab
 from perfgate.gate.options import Options
 from perfgate.repo import authoring
 from perfgate.report import progress
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.results import PASSED, UNKNOWN
 from perfgate.spec.settings import Settings
 from perfgate.system.scratch import Scratch, open_scratch

@@ -16,7 +16,7 @@ from perfgate.gate import catalog
 from perfgate.gate.lab import Lab
 from perfgate.repo.command import Git
 from perfgate.repo.repository import open_repository
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.spec.settings import Settings, load_settings
 from perfgate.system import host
 from perfgate.system.scratch import Scratch, open_scratch

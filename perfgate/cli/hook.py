@@ -142,4 +142,4 @@ def _kernels(rows: Iterable[Row]) -> str:
 
 def _say(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(" " * (len(line) - len(line.lstrip(" "))) + plain(line.lstrip(" ")))
+        click.echo(plain(line))

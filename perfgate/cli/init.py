@@ -17,7 +17,7 @@ from perfgate.gate.targets import Wishes
 from perfgate.repo.repository import Repository, open_repository
 from perfgate.repo.revisions import default_branch
 from perfgate.report import progress
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.results import FAILED, PASSED
 from perfgate.spec.settings import load_settings
 from perfgate.system.files import write_atomically

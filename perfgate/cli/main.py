@@ -1,4 +1,4 @@
-"""The command line's entry point, and the one place where a failure becomes an exit code."""
+"""The command line's entry point, where any failure that a command lets through becomes an exit code."""
 
 import importlib
 import io
@@ -11,7 +11,7 @@ import click
 
 from perfgate import __version__
 from perfgate.errors import PerfgateError, UsageError
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.results import INTERRUPTED, MISUSED, UNKNOWN
 from perfgate.spec.documents import suggest
 

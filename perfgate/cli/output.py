@@ -10,7 +10,7 @@ from typing import Any
 
 from perfgate.errors import UsageError
 from perfgate.report import formats, progress, record
-from perfgate.report.table import plain
+from perfgate.report.cells import plain
 from perfgate.results import UNKNOWN, Result
 from perfgate.system.files import write_atomically
 

@@ -1,4 +1,4 @@
-"""The options that every measuring command takes. Their names are the fields of `Options`."""
+"""The options that commands share. Those for measuring are named as the fields of `Options`."""
 
 import functools
 from collections.abc import Callable
@@ -86,8 +86,13 @@ def walking(command: click.Command) -> click.Command:
     """Adds those of the gate's options that mean something across many commits, and --format."""
     shared = measuring(click.Command(None)).params
     command.params += [each for each in shared[::-1] if each.name in _WALKING]
+    return table_or_json(command)
+
+
+def table_or_json(function: F) -> F:
+    """The --format of a command whose record is no `Result`."""
     formats = click.Choice(["table", "json"])
-    return click.option("--format", "format_name", type=formats, default="table", help="Of standard output.")(command)
+    return click.option("--format", "format_name", type=formats, default="table", help="Of standard output.")(function)
 
 
 def reporting(function: Callable[..., int]) -> Callable[..., int]:

@@ -12,6 +12,7 @@ from perfgate.capture import snapshot, validator
 from perfgate.capture.snapshot import Snapshot
 from perfgate.capture.validator import Validator
 from perfgate.cli import output
+from perfgate.cli.shared_options import table_or_json
 from perfgate.errors import BrokenProgramError, PerfgateError, UnmeasurableError, UsageError
 from perfgate.report import validation
 from perfgate.report.validation import Report, Variant
@@ -35,9 +36,7 @@ _CODES = {"valid": PASSED, "wrong": FAILED, "inputs-differ": UNKNOWN}
 @click.option("--ignore", multiple=True, metavar="ARGUMENT", help="Do not compare this one. Repeatable.")
 @click.option("--launches", type=int, metavar="N", help="Capture only the first N. [default: all]")
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Keep the reference's snapshot here.")
-@click.option(
-    "--format", "format_name", type=click.Choice(["table", "json"]), default="table", help="Of standard output."
-)
+@table_or_json
 def command(
     kernel_name: str,
     ref_binary: str,

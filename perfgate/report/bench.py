@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from perfgate.report import cells, figures
-from perfgate.report.table import CLOCKS, Table, plain
-from perfgate.results import FAILED, PASSED, Result, Row, Times, Values
+from perfgate.report.cells import plain
+from perfgate.report.table import CLOCKS, Table, is_winner
+from perfgate.results import FAILED, PASSED, Result, Row, Times
 
 _HEADERS = ("", "Average", "Median", "Min", "Max", "~Bandwidth")
 
@@ -22,7 +23,7 @@ def _setting(result: Result) -> list[str]:
     facts = [("Kernel file", f"{each.name} ({each.entry})") for each in result.targets]
     facts.append(("Reference file", first.reference or "none"))
     if values := next((row.values for row in result.rows if row.case == "given"), None):
-        facts.append(("Dimensions", _values(values)))
+        facts.append(("Dimensions", cells.assignments(values)))
     facts.append(("GPU", machine.gpu) if machine.gpu else ("CPU", machine.cpu))
     guesses = dict.fromkeys(guess for each in result.targets for guess in each.guesses)
     facts += [("" if index else "Guessed", guess) for index, guess in enumerate(guesses)]
@@ -51,7 +52,7 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
     for row, line in zip(rows, Table.of(rows).lines, strict=True):
         assert row.head is not None
         against = f"{line.cells['Verdict']}, {line.cells['Interval']}".rstrip(", ") if row.change is not None else ""
-        label = f"{'★ ' * _wins(row)}{plain(row.kernel)}" if several else "Kernel"
+        label = f"{'★ ' * is_winner(row)}{plain(row.kernel)}" if several else "Kernel"
         body.append([label, *_figures(row.head), *[against] * several])
     anchor = next((row for row in rows if row.reference), None)
     if anchor and anchor.reference:
@@ -59,9 +60,9 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
     headers = (*_HEADERS, *["Against the first"] * several)
     align = ["left", *["right"] * 5, "left"][: len(headers)]
     header, rule, *lines = tabulate(body, headers, "simple", colalign=align, disable_numparse=True).split("\n")
-    lines[0] = highlight(lines[0]) if _wins(rows[0]) else lines[0]
+    lines[0] = highlight(lines[0]) if is_winner(rows[0]) else lines[0]
     first = rows[0]
-    name = "" if first.case == "given" else plain(f"{first.case} ({_values(first.values)}): ")
+    name = "" if first.case == "given" else plain(f"{first.case} ({cells.assignments(first.values)}): ")
     calls = cells.counted(len(first.head.samples_ns), "call") if first.head else ""
     lines = [f"{name}{calls}, {CLOCKS[first.clock or 'wall']}", header, rule.replace("-", "─"), *lines]
     if anchor and anchor.reference and first.head and first.head.median_ns:
@@ -75,17 +76,9 @@ def _times(result: Result, rows: list[Row], highlight: Callable[[str], str]) -> 
     return lines
 
 
-def _wins(row: Row) -> bool:
-    return any(note.code == "winner" for note in row.notes)
-
-
 def _figures(times: Times) -> list[str]:
     values = (times.mean_ns, times.median_ns, times.min_ns, times.max_ns)
     return [
         *("" if each is None else f"{each / 1e6:.4f} ms" for each in values),
         cells.rate(times.bytes_per_second, "B"),
     ]
-
-
-def _values(values: Values) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())

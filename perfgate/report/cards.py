@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfgate.report import cells, figures
+from perfgate.report import cells, figures, notes
 from perfgate.report.plots import samples
 from perfgate.report.plots.axes import plottable
-from perfgate.report.table import CLOCKS, Line, Table, matters, remarks
+from perfgate.report.table import CLOCKS, Line, Table, is_winner, matters
 from perfgate.results import Note, Result, Row, Times
 
 MOST_OPEN = 50
@@ -36,7 +36,7 @@ class Card:
 
     @property
     def crowned(self) -> bool:
-        return any(note.code == "winner" for note in self.row.notes)
+        return is_winner(self.row)
 
     def facts(self) -> list[tuple[str, str]]:
         row, shown = self.row, self.line.cells
@@ -45,7 +45,7 @@ class Card:
             "Threshold": cells.threshold(row.threshold),
             "p": shown["p"],
             "Clock": CLOCKS[row.clock] if row.clock else "",
-            "Values": ", ".join(f"{name}={value}" for name, value in row.values.items()),
+            "Values": cells.assignments(row.values),
             "Bound by": figures.bound(row) + ", above the roof" * bool(row.roof and row.roof.exceeded),
         }
         for each in row.clocks:
@@ -61,8 +61,7 @@ class Card:
         return [(name, texts) for name, texts in lines if any(texts)]
 
     def notes(self) -> list[Note]:
-        accepted = () if self.row.accepted is None else (Note("accepted", f"accepted: {self.row.accepted}"),)
-        return list(dict.fromkeys((*accepted, *remarks(self.row))))
+        return notes.of(self.row)
 
 
 class Kernel(NamedTuple):

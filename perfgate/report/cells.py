@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 # Controls, invisible formatting (bidi overrides among it), lone surrogates, and line and paragraph separators.
 _UNSAFE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -18,6 +18,10 @@ def plain(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def assignments(values: Mapping[str, object], separator: str = ", ") -> str:
+    return separator.join(f"{name}={value}" for name, value in values.items())
 
 
 def duration(ns: float | None) -> str:

@@ -3,7 +3,7 @@
 import math
 
 from perfgate.report import notes
-from perfgate.report.cells import plain
+from perfgate.report.cells import assignments, plain
 from perfgate.report.table import machine_of, remarks
 from perfgate.results import Result, Row
 
@@ -31,7 +31,7 @@ def fields(result: Result, row: Row) -> dict[str, Value]:
         found[f"{side}_samples"] = len(times.samples_ns) if times else None
     found |= {name: getattr(row.roof, name, None) for name in ("intensity", "bound")}
     found["above_roof"] = str(row.roof.exceeded).lower() if row.roof else None
-    found["values"] = " ".join(f"{name}={value}" for name, value in row.values.items())
+    found["values"] = assignments(row.values, " ")
     found["machine"] = machine_of(row) or result.machine.name
     found["notes"] = " | ".join(map(notes.sentence, remarks(row)))
     return {name: _clean(value) for name, value in found.items()}

@@ -4,7 +4,8 @@ import re
 from xml.etree import ElementTree
 
 from perfgate.report import flat, notes
-from perfgate.report.table import Table, case_of, machine_of, plain, remarks, subject
+from perfgate.report.cells import plain
+from perfgate.report.table import Table, case_of, machine_of, remarks, subject
 from perfgate.results import FAILED, PASSED, Result, Row
 
 _NOT_RUN = ("skipped", "unmeasured", "removed")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.report import figures, notes
-from perfgate.report.cells import counted
-from perfgate.report.table import Line, Table, matters, plain, subject, tone_of
+from perfgate.report.cells import counted, plain
+from perfgate.report.table import Line, Table, matters, subject, tone_of
 from perfgate.results import Note, Result, Row
 
 _MOST_UNFOLDED = 10

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from perfgate.report.cells import counted, plain
-from perfgate.report.table import case_of, machine_of, remarks
+from perfgate.report.table import machine_of, name_of, remarks
 from perfgate.results import Note, Result, Row
 
 SHORT_DETAIL = 15
@@ -13,12 +13,17 @@ _LONGEST_DETAIL_LINE = 500
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
+def of(row: Row) -> list[Note]:
+    """The reason why it was accepted, if it was, and then its remarks, each once."""
+    accepted = () if row.accepted is None else (Note("accepted", f"accepted: {row.accepted}"),)
+    return list(dict.fromkeys((*accepted, *remarks(row))))
+
+
 def grouped(result: Result, rows: Sequence[Row]) -> list[tuple[str, list[Note]]]:
     """The notes of `rows`, some or all of the result's, as (label, notes) in the rows' order."""
     holders: dict[tuple[str, Note], list[str]] = {}
     for row in rows:
-        accepted = () if row.accepted is None else (Note("accepted", f"accepted: {row.accepted}"),)
-        for note in dict.fromkeys((*accepted, *remarks(row))):
+        for note in of(row):
             holders.setdefault((row.kernel, note), []).append(_label(row))
     sizes = Counter(row.kernel for row in result.rows)
     groups: dict[str, list[Note]] = {}
@@ -57,5 +62,4 @@ def clipped(text: str, most: int) -> str:
 
 
 def _label(row: Row) -> str:
-    label = f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip().removesuffix("/given")
-    return f"{label} on {machine}" if (machine := machine_of(row)) else label
+    return f"{name_of(row)} on {machine}" if (machine := machine_of(row)) else name_of(row)

@@ -1,18 +1,19 @@
 """The roofline alone, as an SVG or PNG picture."""
 
-import io
-import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from perfgate.report import picture
 from perfgate.report.cells import counted, plain
 from perfgate.report.notes import clipped
 from perfgate.report.plots import roofline
 from perfgate.report.plots.labels import FONT_SIZE, Label, Point
 from perfgate.report.table import subject
 from perfgate.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SIZE = (860, 500)
 _MARGIN, _HEADING, _LEGEND = 20, 52, 34
@@ -21,22 +22,15 @@ _INK, _MUTED, _GRID, _SHADE = "#1c2128", "#59636e", "#e3e7eb", "#f3f6fa"
 _COLOURS = {"slower": "#c62828", "faster": "#14793a", "other": "#2563c9"}
 _RING = "#9a6700"
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
-# Users' text is never mathematics, an SVG keeps its text as text, and the same result gives the same bytes.
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "perfgate", "lines.scale_dashes": False}
 
 
 def render(result: Result, format: str) -> bytes:
     """`format` is svg or png."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
     subjects = roofline.subjects(result)
     shown = subjects[:_MOST_PROCESSORS]
     panel = _HEADING + _SIZE[1] + _LEGEND
     width, height = _SIZE[0] + 2 * _MARGIN, (len(shown) * panel or 100) + 2 * _MARGIN
-    picture = io.BytesIO()
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with picture.styled("default", {"lines.scale_dashes": False}):
         # At 72 to the inch, a pixel of the layout is one of Matplotlib's points.
         figure = Figure((width / 72, height / 72))
         for index, each in enumerate(shown or [None]):
@@ -53,16 +47,15 @@ def render(result: Result, format: str) -> bytes:
         if left_out := len(subjects) - len(shown):
             text = f"Left out: {counted(left_out, 'more processor')}"
             _text(axes, Label(text, _SIZE[0], _SIZE[1] + _LEGEND + 6, "end"), _MUTED)
-        figure.savefig(picture, format=format, dpi=144, metadata={"Date": None} if format == "svg" else None)
-    return picture.getvalue()
+        return picture.saved(figure, format, dpi=144)
 
 
-def _heading(axes: "Axes", title: str, subtitle: str) -> None:
+def _heading(axes: Axes, title: str, subtitle: str) -> None:
     _text(axes, Label(clipped(title, 70), 0, 10 - _HEADING, "start"), _INK, 17, weight="bold")
     _text(axes, Label(clipped(subtitle, 120), 0, 33 - _HEADING, "start"), _MUTED, 12)
 
 
-def _panel(axes: "Axes", chart: roofline.Chart) -> None:
+def _panel(axes: Axes, chart: roofline.Chart) -> None:
     left, top, right, bottom = chart.frame
     if chart.measured:
         outline = [(chart.measured[0][0][0], bottom), *chart.measured[0], (chart.measured[0][-1][0], bottom)]
@@ -90,9 +83,7 @@ def _panel(axes: "Axes", chart: roofline.Chart) -> None:
     _legend(axes, chart)
 
 
-def _marks(axes: "Axes", marks: list[roofline.Mark]) -> None:
-    from matplotlib.collections import PolyCollection
-
+def _marks(axes: Axes, marks: list[roofline.Mark]) -> None:
     moved = [(each.x, each.base_y, each.y, _COLOURS[each.kind]) for each in marks if each.base_y is not None]
     if moved:
         across, bases, heads, colours = zip(*moved, strict=True)
@@ -105,10 +96,8 @@ def _marks(axes: "Axes", marks: list[roofline.Mark]) -> None:
         axes.add_collection(PolyCollection(shapes, fc=_COLOURS[kind], ec="white", lw=0.6, zorder=layer), autolim=False)
 
 
-def _legend(axes: "Axes", chart: roofline.Chart) -> None:
+def _legend(axes: Axes, chart: roofline.Chart) -> None:
     """Only of what the chart has."""
-    from matplotlib.lines import Line2D
-
     kinds = {each.kind for each in chart.marks}
     hollow = {"marker": "o", "linestyle": "", "markerfacecolor": "none"}
     keys: list[tuple[str, object, dict[str, Any]]] = [
@@ -126,11 +115,11 @@ def _legend(axes: "Axes", chart: roofline.Chart) -> None:
     axes.legend(handles=handles, loc="center", frameon=False, fontsize=FONT_SIZE, labelcolor=_INK, **place, **spacing)
 
 
-def _line(axes: "Axes", points: list[Point], colour: str, width: float = 1) -> None:
+def _line(axes: Axes, points: list[Point], colour: str, width: float = 1) -> None:
     axes.plot(*zip(*points, strict=True), color=colour, linewidth=width, solid_capstyle="butt")
 
 
-def _text(axes: "Axes", label: Label, colour: str, size: float = FONT_SIZE, weight: str = "normal") -> None:
+def _text(axes: Axes, label: Label, colour: str, size: float = FONT_SIZE, weight: str = "normal") -> None:
     # XML cannot hold these two, even as references.
     text = label.text.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
     placing: dict[str, Any] = {"ha": _ALIGNMENTS[label.anchor], "va": "center_baseline", "rotation_mode": "anchor"}

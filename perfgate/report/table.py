@@ -8,22 +8,6 @@ from perfgate.report import cells
 from perfgate.report.cells import duration, plain
 from perfgate.results import FAILED, PASSED, Note, Result, Revision, Row
 
-__all__ = [
-    "CLOCKS",
-    "COLUMNS",
-    "Line",
-    "Table",
-    "Tone",
-    "case_of",
-    "duration",
-    "machine_of",
-    "matters",
-    "plain",
-    "remarks",
-    "subject",
-    "tone_of",
-]
-
 Tone = Literal["bad", "doubtful", "good", "neutral", "quiet"]
 
 CLOCKS = {"device": "device time", "call": "time of the whole call", "wall": "wall time"}
@@ -81,6 +65,11 @@ def case_of(row: Row) -> str:
     return plain(" ".join(filter(None, (row.case, row.pin and f"vs pin {row.pin[:7]}"))))
 
 
+def name_of(row: Row) -> str:
+    """Such as matmul/large. The one case that `bench` makes up goes without saying."""
+    return f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip().removesuffix("/given")
+
+
 def machine_of(row: Row) -> str:
     """Only the rows of a merged result say."""
     return plain(next((note.text for note in row.notes if note.code == "machine"), ""))
@@ -95,6 +84,11 @@ def matters(row: Row) -> bool:
     """Whether a reader should see it without unfolding anything."""
     quiet = row.verdict in ("same", "identical", "skipped") and row.exit_code == PASSED
     return not quiet or row.accepted is not None or any(note.code != "same-binary" for note in remarks(row))
+
+
+def is_winner(row: Row) -> bool:
+    """Of a case in `bench`."""
+    return any(note.code == "winner" for note in row.notes)
 
 
 def tone_of(result: Result) -> Tone:

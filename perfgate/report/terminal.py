@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from perfgate.report import bench, figures, notes
-from perfgate.report.table import Table, Tone, plain, subject, tone_of
+from perfgate.report.cells import plain
+from perfgate.report.table import Table, Tone, subject, tone_of
 from perfgate.results import Note, Result, Row
 
 _MOST_IDENTICAL = 10

@@ -34,7 +34,7 @@ def caption(timeline: Timeline) -> str:
 
 
 def title(series: Series) -> str:
-    values = ", ".join(f"{name}={value}" for name, value in series.values.items())
+    values = cells.assignments(series.values)
     clock = "call time" if series.clock == "call" else "CUDA events" if series.machine.gpu_clock == "events" else ""
     words = (series.kernel, series.case, values and f"({values})", "on", series.machine.name, clock and f"({clock})")
     return plain(" ".join(filter(None, words)))

@@ -1,17 +1,14 @@
 """A history as a picture, with a panel for each series."""
 
-import io
 import math
-import warnings
-from typing import Any
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from perfgate.errors import UsageError
 from perfgate.gate.timeline import Series, Timeline
+from perfgate.report import picture
 from perfgate.report.cells import plain
 from perfgate.report.notes import clipped
 from perfgate.report.timeline import caption, mark, title
@@ -21,8 +18,6 @@ _MOST_LABELS = 24
 _LEAST_MARGIN = 0.025
 _PANEL_INCHES = (8, 3.4)
 _LINE, _FAULT = "#1f5fa8", "#c0392b"
-# A subject with dollar signs is not a formula, whatever the user's matplotlibrc says.
-_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "svg.hashsalt": "perfgate"}
 
 
 def render(timeline: Timeline, format: str) -> bytes:
@@ -30,15 +25,13 @@ def render(timeline: Timeline, format: str) -> bytes:
     if count > MOST_PANELS:
         raise UsageError(f"--plot: {count} series are over the limit of {MOST_PANELS}; choose some with -k or --case")
     columns = 1 if count <= 3 else 2 if count <= 12 else 3
-    rows, output = math.ceil(count / columns), io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    rows = math.ceil(count / columns)
+    with picture.styled():
         figure = Figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows + 0.3), dpi=110, layout="constrained")
         figure.suptitle(caption(timeline) if timeline.series else "No selected kernel changed.", fontsize=9)
         for index, series in enumerate(timeline.series, 1):
             _panel(figure.add_subplot(rows, columns, index), series, timeline.anchor)
-        figure.savefig(output, format=format, metadata={"Date": None} if format == "svg" else None)
-    return output.getvalue()
+        return picture.saved(figure, format)
 
 
 def _panel(axes: Axes, series: Series, anchor: str | None) -> None:

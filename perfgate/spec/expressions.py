@@ -117,6 +117,11 @@ def parse_call(source: object, where: str) -> tuple[str, tuple[Expression, ...]]
     raise UsageError(f'{where}: {source!r} is not a name with arguments; write it like "uniform(-1, 1)"')
 
 
+def int_if_whole(value: Number) -> Number:
+    """1e6 is how people write a million."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def _tree(source: object, where: str) -> ast.expr:
     if not isinstance(source, str | int | float):
         raise UsageError(f'{where}: found {source!r:.60}; write a number or an expression such as "2 * N"')

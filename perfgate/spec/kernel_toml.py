@@ -225,13 +225,8 @@ def _values(table: Table) -> Values:
         value = expression.value(values)
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             raise table.error(key, f"{value:.3g} does not fit in 64 bits; make it smaller, or write it as a float")
-        # 1e6 is how people write a million.
-        values[key] = int(value) if isinstance(value, float) and _whole(value) else value
+        values[key] = expressions.int_if_whole(value)
     return values
-
-
-def _whole(value: float) -> bool:
-    return value.is_integer() and abs(value) < 2**53
 
 
 def _try_cases(spec: Spec) -> None:

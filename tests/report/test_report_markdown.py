@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from report_samples import LOG, REALISTIC, result, timed
 
+from perfgate.report.cells import plain
 from perfgate.report.markdown import escape, render
-from perfgate.report.table import plain
 from perfgate.results import Note, Revision, Row
 
 AWKWARD = [

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from report_samples import result, timed
 
-from perfgate.report.table import Table, duration, plain, subject
+from perfgate.report.cells import duration, plain
+from perfgate.report.table import Table, subject
 from perfgate.results import Machine, Revision, Row
 
 

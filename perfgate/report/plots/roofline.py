@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from perfgate.report import figures
-from perfgate.report.cells import plain, rate
+from perfgate.report.cells import rate
 from perfgate.report.notes import clipped
 from perfgate.report.plots.axes import LogScale, Tick, plottable, prefixed
 from perfgate.report.plots.labels import Label, Point, Room, width
-from perfgate.report.table import case_of
+from perfgate.report.table import name_of
 from perfgate.results import Ceilings, Resource, Result, Row
 
 Kind = Literal["slower", "faster", "other"]
@@ -198,7 +198,7 @@ def _mark(sample: Sample, x: LogScale, y: LogScale) -> Mark:
     row = sample.row
     kind: Kind = "slower" if row.verdict == "slower" else "faster" if row.verdict == "faster" else "other"
     exceeded = bool(row.roof and row.roof.exceeded)
-    title = f"{_name(row)}: {row.verdict}, {rate(sample.head, 'FLOP')} at {sample.intensity:.3g} FLOP/byte"
+    title = f"{name_of(row)}: {row.verdict}, {rate(sample.head, 'FLOP')} at {sample.intensity:.3g} FLOP/byte"
     title += f", {share} of the roof" if (share := figures.share(row.head)) else ""
     head, base = y.at(sample.head), y.at(sample.base or sample.head)
     moved = abs(base - head) >= _SHORTEST_ARROW
@@ -215,7 +215,7 @@ def _labels(samples: Sequence[Sample], marks: Sequence[Mark], room: Room, most: 
             if len(labels) < most and index not in labels and not (first and sample.row.kernel in named):
                 near = RING + 3 if mark.exceeded else 9
                 distances = (near, 22, 36, 54, 76) if first else (near, 22)
-                text = clipped(_name(sample.row), _LONGEST_LABEL)
+                text = clipped(name_of(sample.row), _LONGEST_LABEL)
                 label = room.label(text, (mark.x, mark.y), distances)
                 if label is None and mark.base_y is not None:
                     label = room.label(text, (mark.x, mark.base_y), (9,))
@@ -223,7 +223,3 @@ def _labels(samples: Sequence[Sample], marks: Sequence[Mark], room: Room, most: 
                     labels[index] = label
                     named.add(sample.row.kernel)
     return list(labels.values())
-
-
-def _name(row: Row) -> str:
-    return f"{plain(row.kernel)}{'/' if row.case else ' '}{case_of(row)}".rstrip().removesuffix("/given")
