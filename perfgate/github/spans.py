@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from perfgate.errors import UsageError
 from perfgate.github.events import Job, MergeGroupEvent, PullRequestEvent, PushEvent
-from perfgate.repo import revisions
+from perfgate.repo import history, revisions
 from perfgate.repo.fetching import FetchError, Remote
 from perfgate.repo.repository import Repository
 from perfgate.repo.revisions import Span
@@ -50,12 +50,12 @@ def _pull_request(job: Job, repository: Repository, remote: Remote) -> _Sides:
     pull = job.event(PullRequestEvent).pull_request
     merge = revisions.commit_of(repository, "HEAD")
     head_is_out = merge == pull.head.sha
-    if remote.parents(merge)[1:] != [pull.head.sha]:
+    if history.parents_of(repository, merge)[1:] != [pull.head.sha]:
         try:
             merge = remote.commit(job.sha) if job.sha else merge
         except FetchError:  # GitHub drops a merge commit once it has made a newer one.
             head_is_out = True
-    parents = remote.parents(merge)
+    parents = history.parents_of(repository, merge)
     is_merge = parents[1:] == [pull.head.sha]
     target = remote.commit(parents[0] if is_merge else pull.base.sha)
     if is_merge and not head_is_out:
@@ -87,7 +87,7 @@ def _push(job: Job, repository: Repository, remote: Remote) -> _Sides | None:
     except FetchError:
         if not push.forced:
             raise
-    parents = remote.parents(head.commit)
+    parents = history.parents_of(repository, head.commit)
     instead = "only the last commit was gated" if parents else "every kernel counts as new"
     note = Note("base-gone", f"the force push replaced {push.before[:7]}, which cannot be fetched, so {instead}")
     return _Sides(Revision(remote.commit(parents[0]), "its parent") if parents else _NO_BASE, head, (note,))

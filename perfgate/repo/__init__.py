@@ -1,1 +1,4 @@
-"""The only code that runs git. Nothing here changes the user's files, index, refs or hooks."""
+"""The only code that runs git. Nothing here changes the user's working files, index or refs.
+
+Only `hook_files` touches their hooks, and only `fetching` adds to their objects.
+"""

@@ -48,11 +48,6 @@ class Remote:
                 return self.commit(commit)
         raise FetchError(f"{_REMOTE} has no branch {branch}; check out the repository that the event is about")
 
-    def parents(self, commit: str) -> list[str]:
-        """Read from the commit itself, since a shallow clone hides them."""
-        header = self._repository.git.run("cat-file", "commit", commit).partition(b"\n\n")[0]
-        return [line.split()[1].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
-
     def deepen(self, *commits: str) -> bool:
         """Fetches more history than the last time. False when there is no more."""
         if not is_shallow(self._repository) or (step := next(self._steps, None)) is None:

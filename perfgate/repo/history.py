@@ -47,10 +47,15 @@ def last_change(repository: Repository, commit: str, folder: str) -> str | None:
     return git.text("rev-list", "--max-count=1", "--first-parent", commit, "--", _inside(folder)) or None
 
 
+def parents_of(repository: Repository, commit: str) -> list[str]:
+    """Read from the commit itself, since a shallow clone hides them."""
+    header = repository.git.run("cat-file", "commit", commit).partition(b"\n\n")[0]
+    return [line.split()[1].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
+
+
 def is_cut_off(repository: Repository, commit: str) -> bool:
     """Whether a shallow clone lacks the commit's parents, which makes it seem to add every file."""
-    header = repository.git.run("cat-file", "commit", commit).partition(b"\n\n")[0]
-    return b"\nparent " in header and repository.store.commit(f"{commit}^") is None
+    return bool(parents_of(repository, commit)) and repository.store.commit(f"{commit}^") is None
 
 
 def describe(repository: Repository, commit: str) -> Commit:

@@ -11,7 +11,7 @@ from perfgate.repo.pre_push import Push
 from perfgate.repo.repository import Repository
 
 _HEADS = "refs/heads/"
-_USUAL_DEFAULTS = tuple(_HEADS + name for name in ("main", "master", "trunk"))
+_USUAL_DEFAULTS = tuple(_HEADS + name for name in revisions.USUAL_DEFAULTS)
 _ANSWER_SECONDS, _FETCH_SECONDS = 10, 30
 # The user has already answered the push's own prompts.
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force", "SSH_ASKPASS": "false"}
@@ -67,9 +67,7 @@ def asked(repository: Repository, push: Push, known: Remote) -> Remote:
 
 
 def _fetch_aside(repository: Repository, url: str, commit: str) -> Git:
-    objects = repository.scratch.folder("fetched")
-    (objects / "info").mkdir()
-    (objects / "info/alternates").write_bytes(os.fsencode(repository.store.common_dir / "objects") + b"\n")
+    objects = repository.store.private_objects()
     git = repository.git.using(None, GIT_OBJECT_DIRECTORY=str(objects), **_NO_PROMPTS)
     options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc", "--refmap=")
     with contextlib.suppress(GitError):

@@ -10,7 +10,7 @@ from perfgate.results import Note, Revision
 from perfgate.spec.documents import suggest
 
 WORKING_TREE = "working tree"
-_USUAL_DEFAULTS = ("main", "master", "trunk")
+USUAL_DEFAULTS = ("main", "master", "trunk")
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,14 @@ def commit_of(repository: Repository, revision: str) -> str:
     raise UsageError(f"{revision!r:.80} is not a commit in this repository; {advice}")
 
 
-def default_branch(repository: Repository, remote: str = "origin", local: bool = True) -> str | None:
-    """The remote's default branch as this clone knows it, else a local branch with a usual name."""
-    recorded = repository.git.attempt("symbolic-ref", "--quiet", "--short", f"refs/remotes/{remote}/HEAD")
-    candidates = [recorded, *(f"{remote}/{name}" for name in _USUAL_DEFAULTS)]
-    if local:
-        candidates += [*_USUAL_DEFAULTS, repository.git.attempt("config", "init.defaultBranch")]
+def default_branch(repository: Repository) -> str | None:
+    """The default branch of origin as this clone knows it, else a local branch with a usual name."""
+    candidates = [
+        repository.git.attempt("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"),
+        *(f"origin/{name}" for name in USUAL_DEFAULTS),
+        *USUAL_DEFAULTS,
+        repository.git.attempt("config", "init.defaultBranch"),
+    ]
     return next((name for name in candidates if name and repository.store.commit(name)), None)
 
 

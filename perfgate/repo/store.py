@@ -23,9 +23,7 @@ class Store:
         self.git = Git(place, {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(place), **scratch.mark})
         """Acts on the repository itself."""
         self.common_dir = Path(self.git.text("rev-parse", "--path-format=absolute", "--git-common-dir"))
-        self._private = scratch.folder("objects")
-        (self._private / "info").mkdir()
-        (self._private / "info/alternates").write_bytes(os.fsencode(self.common_dir / "objects") + b"\n")
+        self._private = self.private_objects()
         self._snapshots = False
         self._reader: Any = None
         self._lock = threading.Lock()
@@ -34,6 +32,13 @@ class Store:
     def objects(self) -> Git:
         """Also sees the objects of a snapshot, which live in scratch space and not in the user's repository."""
         return self.git.using(GIT_OBJECT_DIRECTORY=str(self._private)) if self._snapshots else self.git
+
+    def private_objects(self) -> Path:
+        """A new object folder in scratch space, through which git still sees the repository's own objects."""
+        folder = self._scratch.folder("objects")
+        (folder / "info").mkdir()
+        (folder / "info/alternates").write_bytes(os.fsencode(self.common_dir / "objects") + b"\n")
+        return folder
 
     def commit(self, revision: str) -> str | None:
         # Two steps, since a suffix would become part of a revision such as ":/message".

@@ -70,7 +70,7 @@ def test_the_default_branch_is_the_remotes(project):
     project.commit()
     project.git("switch", "--create", "develop")
     with open_repository(project.path) as repository:
-        assert (default_branch(repository), default_branch(repository, local=False)) == ("main", None)
+        assert default_branch(repository) == "main"
     copy = clone(project)
     assert span_of(copy.path).base.name == "origin/develop"
     copy.git("remote", "set-head", "origin", "--delete")
