@@ -13,6 +13,10 @@ class UnmeasurableError(PerfgateError):
     """A kernel cannot be measured here: no GPU, compiler or memory, or nothing to compare."""
 
 
+class StrayError(UnmeasurableError):
+    """A build reaches into the working tree, so both sides would be made from the same files."""
+
+
 class BuildError(PerfgateError):
     """The compiler refused a kernel."""
 

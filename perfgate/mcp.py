@@ -106,7 +106,7 @@ async def compare(
         return _refused(
             result, FAILED, f"Failed: {', '.join(excused)}: an acceptance or a removal is for a person to judge."
         )
-    if any(row["verdict"] == "unmeasured" for row in result["rows"]):
+    if any(row["verdict"] in ("unmeasured", "skipped") for row in result["rows"]):
         return _refused(result, UNKNOWN, "Not measured: this machine could not run every kernel.")
     return result
 

@@ -181,6 +181,8 @@ class Shard(msgspec.Struct, frozen=True):
     count: int
     plan: str
     """Equal in the shards that divide the same work."""
+    run: str
+    """Tells a second run from a copy of the first."""
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):

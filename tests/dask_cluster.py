@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -17,7 +19,7 @@ def until(condition, seconds=90):
 
 @contextlib.contextmanager
 def cluster(folder, *workers):
-    """Takes each worker's options, and yields the address and the workers' processes."""
+    """Takes each worker's options, and yields the address and the processes, the scheduler first."""
     from distributed import Client
 
     file, processes = folder / "scheduler.json", []
@@ -25,7 +27,7 @@ def cluster(folder, *workers):
     def start(role, *options):
         command = [sys.executable, "-m", f"distributed.cli.dask_{role}", "--host=127.0.0.1", "--no-dashboard", *options]
         command += ["--dashboard-address=127.0.0.1:0", f"--scheduler-file={file}"]
-        processes.append(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+        processes.append(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True))
 
     try:
         start("scheduler", "--port=0")
@@ -36,8 +38,9 @@ def cluster(folder, *workers):
         ]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(len(workers), timeout=90)
-        yield address, processes[1:]
+        yield address, processes
     finally:
         for each in processes:
-            each.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(each.pid, signal.SIGKILL)
             each.wait()

@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from perfgate.build import locate, project, resources, shim
+from perfgate.build import locate, project, shim
 from perfgate.build.built import Built
 from perfgate.build.compilers import Compiler
 from perfgate.build.job import TIME_LIMIT, gpu_target
+from perfgate.build.symbols import readable
 from perfgate.errors import BuildError, UnmeasurableError, UsageError
 from perfgate.repo.tree import Tree
 from perfgate.spec import declarations
@@ -110,7 +111,7 @@ class _Tools:
         if bare in symbols:
             return bare
         wanted = _spelling(declaration.name + "".join(self._spec.entry.partition("<")[1:]))
-        names = {symbol: resources.readable(symbol) for symbol in symbols if bare in symbol}
+        names = {symbol: readable(symbol) for symbol in symbols if bare in symbol}
         found = [
             symbol for symbol, name in names.items() if re.fullmatch(rf"(.* )?{re.escape(wanted)}", _spelling(name))
         ]

@@ -12,7 +12,7 @@ from pathlib import Path
 from perfgate.build import reads
 from perfgate.build.built import Built
 from perfgate.build.job import machine_fault
-from perfgate.errors import BuildError, UnmeasurableError
+from perfgate.errors import BuildError, StrayError, UnmeasurableError
 from perfgate.repo.tree import Tree
 from perfgate.spec.model import Build, Spec
 from perfgate.spec.signature import Signature
@@ -106,10 +106,7 @@ def _run(tree: Tree, build: Build, folder: str, shop: _Shop) -> Made:
 
 
 def _refuse_fixed_paths(tree: Tree, read: frozenset[str]) -> None:
-    """Both sides would build from the same files there."""
     for path in sorted(read) if tree.work_tree else ():
         pattern = rb"(?<![\w./])(?:-\w)?" + re.escape(os.fsencode(tree.work_tree or "")) + rb"(?![\w.-])"
         if _BUILD_FILE.fullmatch(path.rpartition("/")[2]) and re.search(pattern, tree.read(path) or b""):
-            raise UnmeasurableError(
-                f"{path} names the working tree, {tree.work_tree}; use a path relative to that file"
-            )
+            raise StrayError(f"{path} names the working tree, {tree.work_tree}; use a path relative to that file")

@@ -1,10 +1,9 @@
 """What ptxas said that each device kernel needs."""
 
-import contextlib
-import ctypes
-import functools
 import re
 from typing import NamedTuple
+
+from perfgate.build.symbols import readable
 
 
 class Resources(NamedTuple):
@@ -24,24 +23,3 @@ def parse(log: str) -> dict[str, Resources]:
         )
         found[readable(section.partition("'")[0])] = Resources(*(int(each[1]) if each else 0 for each in numbers))
     return found
-
-
-def readable(symbol: str) -> str:
-    """`_Z3fooILi256EEvPfi` is `foo<256>`. Dropping the parameters lets a kernel be followed when they change."""
-    name = demangled(symbol).replace("(anonymous namespace)::", "").removeprefix("void ")
-    depth = 0
-    for index, character in enumerate(name):
-        depth += (character == "<") - (character == ">")
-        if character == "(" and depth == 0:
-            return name[:index]
-    return name
-
-
-@functools.lru_cache(4096)
-def demangled(symbol: str) -> str:
-    if symbol.startswith("_Z"):
-        with contextlib.suppress(OSError):
-            demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-            demangle.restype = ctypes.c_char_p
-            return (demangle(symbol.encode(), None, None, None) or symbol.encode()).decode(errors="replace")
-    return symbol

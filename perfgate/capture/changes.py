@@ -64,7 +64,7 @@ class Changes:
 def count(reference: States, other: States, tolerance: Callable[[float], Tolerance], equal_nan: bool) -> Changes:
     """Over the length that they share. `tolerance` is given the reference's typical magnitude."""
     found = Changes(min(reference.after.size, other.after.size))
-    allowed = tolerance(scale_of(reference.after))
+    allowed = tolerance(_scale(reference))
     for start in range(0, found.size, _CHUNK):
         part = slice(start, min(start + _CHUNK, found.size))
         old, new, other_old, other_new = (each[part] for each in (*reference, *other))
@@ -91,6 +91,16 @@ def count(reference: States, other: States, tolerance: Callable[[float], Toleran
         found.written_apart += int((apart & wrote & other_wrote).sum())
         found.ended_apart += int((apart & wrote & other_wrote & bad).sum())
     return found
+
+
+def _scale(states: States) -> float:
+    """Of what the kernel wrote, since the rest may be a neighbour's data. For an input, of all of it."""
+    samples, each = [], max(_CHUNK * _CHUNK // max(states.after.size, 1), 16)
+    for start in range(0, states.after.size, _CHUNK):
+        old, new = (array[start : start + _CHUNK] for array in states)
+        written = new[bits(old) != bits(new)]
+        samples.append(written[:: written.size // each | 1].copy())
+    return scale_of(np.concatenate(samples) if any(sample.size for sample in samples) else states.after)
 
 
 def is_reordered(first: Array, second: Array) -> bool:

@@ -34,10 +34,12 @@ def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validat
 
     Raises `UnmeasurableError` where a pass would prove nothing.
     """
-    signature = standard.signature or snapshot.record_of(reference).signature or snapshot.record_of(other).signature
+    signature = standard.signature or snapshot.record_of(reference).signature
     first, second = _Side(reference, signature), _Side(other, signature)
     run = _Comparison(first, second, standard, _compared(first, second, standard.ignore))
     launches = min(len(side.record.launches) for side in (first, second))
+    if launches < min(len(first.record.launches), len(second.record.times_ns)):
+        raise UnmeasurableError(f"only {launches} of its launches were captured, fewer than of the reference's")
     totals = [len(side.record.times_ns) for side in (first, second)]
     for number in range(launches):
         run.launch(number, f"launch {number + 1}: " if max(totals) > 1 else "")
@@ -176,8 +178,11 @@ class _Comparison:
                 self._judge(number, index, label, found, left, right)
                 if 2 * found.ready > found.work:
                     self.inputs.append(f"{label} holds the result before the kernel runs")
-                if _start_matters(found):
-                    doubts.append(f"{label}, before the launch: {_described(found.before, found.size, parameter)}")
+                start = f"{label}, before the launch: {_described(found.before, found.size, parameter)}"
+                if found.untouched_apart:
+                    self.inputs.append(f"{start}; neither kernel overwrites {found.untouched_apart:,} of them")
+                elif 2 * found.ended_apart > found.written_apart:  # Values that end alike were only leftovers.
+                    doubts.append(start)
         # What an output held before may be an input, or just memory that was never set.
         if doubts and self.mismatches:
             self.inputs += [*doubts, "if that is no input, clear it before the launch, and a wrong output will show"]
@@ -194,15 +199,15 @@ class _Comparison:
             unwritten = f" ({found.unwritten:,} never written)" if found.unwritten else ""
             wrong, text = found.after, _described(found.after, found.size, parameter, unwritten)
             text += _likely_cause(found, left, right)
-        elif parameter.length is None:
-            text = _one_sided(left, right, "index {:,}, past the end of the other's buffer", 0)
+        text = text or _one_sided(left, right, "index {:,}, past the end of the other's buffer", 0)
+        if not text and parameter.length is None:
             launches = (self.first.record.launches[number], self.second.record.launches[number])
             ours, theirs = (
                 side.states(launch, index, parameter.dtype, preceding=True)
                 for side, launch in zip((self.first, self.second), launches, strict=True)
             )
             assert ours and theirs  # noqa: PT018
-            if not text and (before := self._count(ours, theirs, parameter)).after.count:
+            if (before := self._count(ours, theirs, parameter)).after.count:
                 wrong, text = (
                     before.after,
                     f"differs from the reference at index {-1 - before.after.first:,}, before its start",
@@ -236,13 +241,6 @@ class _Comparison:
         if expected.size != got.size or mismatch.errors(got.astype(expected.dtype), expected, allowed)[0].any():
             here, there = (", ".join(map(str, each)) for each in (got, expected))
             yield f"{label} is {here} here and {there} in the reference"
-
-
-def _start_matters(found: Changes) -> bool:
-    """Values that start differently and end alike show that the start was only leftovers."""
-    if found.written_apart:
-        return 2 * found.ended_apart > found.written_apart
-    return found.untouched_apart > 0
 
 
 def _likely_cause(found: Changes, left: States, right: States) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from perfgate.build import resources
+from perfgate.build.symbols import demangled, readable
 from perfgate.capture import parameters
 from perfgate.capture.snapshot import Allocation, Argument, Launch
 from perfgate.errors import BrokenProgramError, UnmeasurableError, UsageError
@@ -70,7 +70,7 @@ class Journal:
         """A launch that failed says more than the exit status that followed it."""
         for kernel in self._named(wanted):
             for error in (error for code, error in kernel.problems if code == "failed"):
-                raise BrokenProgramError(f"{resources.readable(kernel.symbol)} failed with {error}")
+                raise BrokenProgramError(f"{readable(kernel.symbol)} failed with {error}")
 
     def kernel(self, wanted: str, captured: bool) -> Kernel:
         """Raises unless exactly one kernel has that name and every launch of it is accounted for."""
@@ -78,11 +78,11 @@ class Journal:
             raise UnmeasurableError(f"CUPTI did not start ({error}); is another profiler attached, or is it forbidden?")
         found = self._named(wanted)
         if len(found) > 1:
-            names = "; ".join(sorted(resources.demangled(each.symbol).removeprefix("void ") for each in found))
+            names = "; ".join(sorted(demangled(each.symbol).removeprefix("void ") for each in found))
             raise UsageError(f"{wanted!r} names {len(found)} kernels; choose one of: {names}")
         if not found:
             raise UsageError(f"no kernel named {wanted!r} ran; {self._instead(wanted)}")
-        kernel, name = found[0], resources.readable(found[0].symbol)
+        kernel, name = found[0], readable(found[0].symbol)
         for code, error in kernel.problems:
             raise UnmeasurableError(f"{name} {_PROBLEMS[code]}" + f" ({error})" * bool(error))
         seen = len(kernel.launches) + kernel.passed
@@ -100,7 +100,7 @@ class Journal:
     def _instead(self, wanted: str) -> str:
         if not self._starts:
             return "the program never started CUDA"
-        names = list(dict.fromkeys(resources.readable(symbol) for symbol in (*self._kernels, *self._others)))
+        names = list(dict.fromkeys(readable(symbol) for symbol in (*self._kernels, *self._others)))
         if not names:
             return "no other was seen either; the program must end through exit() or main"
         listed = ", ".join(f"{name:.80}" for name in names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from perfgate.build import resources
+from perfgate.build.symbols import demangled, readable
 from perfgate.errors import UsageError
 from perfgate.spec.model import DTYPE_SIZES
 
@@ -57,7 +57,7 @@ def bare_name(wanted: str) -> str:
 
 def is_named(symbol: str, wanted: str) -> bool:
     """Namespaces, template arguments and parameters may each be left out."""
-    full, short = _spelling(resources.demangled(symbol)), _spelling(resources.readable(symbol))
+    full, short = _spelling(demangled(symbol)), _spelling(readable(symbol))
     spellings = [name + end for name in (short, re.sub(r"<.*>", "", short)) for end in ("", full.removeprefix(short))]
     return symbol == wanted or any(f"::{each}".endswith(f"::{_spelling(wanted)}") for each in spellings)
 

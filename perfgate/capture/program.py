@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfgate.build import resources
+from perfgate.build.symbols import demangled
 from perfgate.capture import parameters, snapshot
 from perfgate.capture.journal import Journal, Kernel
 from perfgate.capture.snapshot import Record, Snapshot
@@ -34,13 +34,13 @@ class Program:
             found = self._run(Path(folder.name), launches or _EVERY_LAUNCH)
             record = Record(
                 symbol=found.symbol,
-                kernel=resources.demangled(found.symbol),
+                kernel=demangled(found.symbol),
                 command=tuple(word.encode(errors="backslashreplace").decode() for word in self.command),
                 signature=signature,
                 launches=found.launches[:launches],
                 times_ns=found.times_ns,
             )
-            snapshot.parameters_of(record, None)
+            snapshot.parameters_of(record, signature)
         except BaseException:
             folder.cleanup()
             raise

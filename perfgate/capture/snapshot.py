@@ -67,7 +67,7 @@ class Snapshot:
     @property
     def arrays(self) -> list[Array]:
         """After each launch, what each pointer that is not const points to. Flat and read-only."""
-        types = parameters_of(self._record, None)
+        types = parameters_of(self._record, self._record.signature)
         return [
             view(self, launch.allocations[argument.allocation].after, *span(launch, index, types), parameter.dtype)
             for launch in self._record.launches
@@ -104,8 +104,8 @@ def record_of(snapshot: Snapshot) -> Record:
     return snapshot._record
 
 
-def load(path: str | os.PathLike[str]) -> Snapshot:
-    folder = tempfile.TemporaryDirectory(prefix="perfgate-snapshot-")
+def load(path: str | os.PathLike[str], within: Path | None = None) -> Snapshot:
+    folder = tempfile.TemporaryDirectory(prefix="perfgate-snapshot-", dir=within)
     try:
         with zipfile.ZipFile(path) as archive:
             with archive.open(_INDEX) as file:
@@ -128,9 +128,9 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
     return Snapshot(record, folder)
 
 
-def parameters_of(record: Record, signature: str | None) -> list[Parameter]:
-    """Without types, whatever points into an allocation is taken for a pointer."""
-    arguments, text = record.launches[0].arguments, signature or record.signature
+def parameters_of(record: Record, text: str | None) -> list[Parameter]:
+    """`text` is a signature. Without types, whatever points into an allocation is taken for a pointer."""
+    arguments = record.launches[0].arguments
     found = parameters.by_hand(text) if text else parameters.of_symbol(record.kernel)
     # Triton adds null pointers after the parameters that were written.
     if (

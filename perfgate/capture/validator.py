@@ -49,14 +49,18 @@ class Validator:
 
     def capture_snapshot(self, binary: Command | None = None, timeout_seconds: float = TIMEOUT) -> Snapshot:
         """`binary` is a path or a list of arguments. Raises `PerfgateError` if the kernel cannot be captured."""
+        return self._capture(self._binary if binary is None else binary, timeout_seconds, None)
+
+    def _capture(self, binary: Command, timeout_seconds: float, within: Path | None) -> Snapshot:
         if not (isinstance(timeout_seconds, Real) and 0 < timeout_seconds < math.inf):
             raise UsageError(f"timeout: {timeout_seconds!r:.40} is not a positive number of seconds")
-        command = words_of(self._binary if binary is None else binary, self._folder)
+        command = words_of(binary, self._folder)
+        require_executable(Path(command[0]))
         with open_scratch() as scratch:
             env = os.environ | scratch.mark
             program = Program(command, self._folder, env, library.build(scratch), self._kernel, timeout_seconds)
             try:
-                return program.capture(self._signature, self._launches)
+                return program.capture(self._signature, self._launches, within)
             except (BrokenProgramError, UsageError) as error:
                 timed_out = isinstance(error, BrokenProgramError) and error.timed_out
                 if not (host.has_nvidia_driver() or timed_out):
@@ -115,8 +119,11 @@ def words_of(command: Command, folder: Path) -> tuple[str, ...]:
     places = (place / words[0] for place in (folder, Path.cwd()))
     if (program := next((str(path) for path in places if os.path.isfile(path)), shutil.which(words[0]))) is None:
         raise UsageError(f"there is no program {words[0]!r:.200} in {folder} or on the PATH")
-    if not os.access(program, os.X_OK):
-        raise UsageError(
-            f"{words[0]} is neither executable nor a snapshot; build it first, or run: chmod +x {shlex.quote(words[0])}"
-        )
     return program, *words[1:]
+
+
+def require_executable(path: Path) -> None:
+    if not os.access(path, os.X_OK):
+        raise UsageError(
+            f"{path} is neither executable nor a snapshot; build it, or run: chmod +x {shlex.quote(str(path))}"
+        )

@@ -39,8 +39,9 @@ def command(cpu: bool, keep: Path | None, output: Output) -> int:
         with progress.showing() as report:
             result = method.compare("main", "HEAD", folder, Options(), report)
     output.deliver(result)
-    if any(row.verdict == "unmeasured" for row in result.rows):
-        _say("\nThe demo could not measure everything; run perfgate doctor.")
+    verdicts = {row.verdict for row in result.rows}
+    if verdicts & {"unmeasured", "broken"} or not verdicts >= {"slower", "wrong"}:
+        _say("\nThe demo could not show the slowdown and the bug that it plants; run perfgate doctor.")
         return UNKNOWN
     _say(f"\nThe gate exited {result.exit_code}. The demo plants a slowdown and a bug, so 1 is the right answer.")
     return PASSED

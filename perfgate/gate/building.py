@@ -7,7 +7,7 @@ from functools import cached_property
 
 from perfgate.build.builder import Builder
 from perfgate.build.built import Built
-from perfgate.errors import BuildError, UnmeasurableError, UsageError
+from perfgate.errors import BuildError, StrayError, UnmeasurableError, UsageError
 from perfgate.gate.catalog import Version
 from perfgate.gate.lab import Bench, Lab
 from perfgate.gate.options import Options, Progress
@@ -132,7 +132,7 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
         arch = _chosen_arch(pair, options)
         if arch and re.search(rf"Unsupported gpu architecture '\w+{arch[2:]}'", str(error)):
             raise UsageError(f"nvcc cannot build for {arch}; choose an arch from: nvcc --list-gpu-code") from None
-        return pair.row("unmeasured", Note("toolchain", str(error)))
+        return pair.row("unmeasured", Note("stray" if isinstance(error, StrayError) else "toolchain", str(error)))
     except BuildError as error:
         return pair.row("broken", Note("build", f"head does not build: {error}", error.file, error.line, error.log))
     if pair.base is None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import hashlib
+import logging
 import pickle
+import platform
 import queue
 import threading
 import time
@@ -34,16 +36,27 @@ class Cluster(contextlib.ExitStack):
         except ImportError:
             raise UsageError("--cluster needs Dask; install perfgate with its cluster extra") from None
         self._dask: Any = distributed
+        logger = logging.getLogger("distributed.client")  # It prints tracebacks of what is then raised anyway.
+        self.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         self._address, self._progress = address, progress
         self._client: Any = None
         self._trees: dict[tuple[str, ...], Any] = {}
 
     def spread(self, pairs: list[Pair], brief: Brief) -> Iterator[tuple[Pair, Outcome]]:
-        def perfgate_unit(*arguments: Any) -> Any:
+        def perfgate_unit(order: bytes, base: bytes, head: bytes) -> bytes:
             """Dask sends a local function whole, and takes these as bytes, so the scheduler needs no perfgate."""
-            from perfgate.gate import units
+            import dask
+            from distributed import get_worker
 
-            return pickle.dumps(units.run_shipped(*pickle.loads(arguments[0]), *arguments[1:]))
+            try:
+                from perfgate.gate import units
+            except ImportError as error:
+                raise ImportError(f"the worker on {platform.node()} cannot run perfgate ({error})") from None
+            # A nanny sets OMP_NUM_THREADS=1 and the like, which would hide a threaded kernel's faults.
+            imposed = dask.config.get("distributed.nanny.pre-spawn-environ", {}) if get_worker().nanny else {}
+            ticket, brief = pickle.loads(order)
+            return pickle.dumps(units.run_shipped(ticket, brief, base, head, tuple(imposed)))
 
         self._client = self._client or self._connect()
         self._await_worker(False)
@@ -122,10 +135,10 @@ class Cluster(contextlib.ExitStack):
             note = Note("worker", "every worker that took it died; see the cluster's logs")
             return Outcome([pair.row("unmeasured", note)], Machine(""))
         except ImportError as error:
-            raise PerfgateError(
-                f"--cluster: a worker cannot run perfgate ({error}); install this version there"
-            ) from None
-        except (Exception, self._dask.CancelledError) as error:
+            raise PerfgateError(f"--cluster: {error}; install this version there") from None
+        except self._dask.CancelledError:
+            raise PerfgateError(f"--cluster: lost the scheduler at {self._address}, or it cancelled the run") from None
+        except Exception as error:
             raise PerfgateError(f"--cluster: {pair.name} could not be run: {error!r:.300}") from None
         return outcome
 

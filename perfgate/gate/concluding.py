@@ -7,6 +7,9 @@ import msgspec
 from perfgate.gate.race import CHANGED, FIRST_BATCH, Race, Rules
 from perfgate.results import Note, Reading, Row, Verdict
 
+FINDINGS, FINDINGS_IN_GUESTS = 2, 4
+"""How many races must find a change. A process of its own has its own luck, and an autotuner may choose anew in it."""
+
 
 def conclude(row: Row, races: list[Race], needed: int, rules: Rules) -> Row | None:
     """None while another process is needed. One dissent is outvoted, and a second is not."""

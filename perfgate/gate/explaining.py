@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from perfgate.build import resources
+from perfgate.build.symbols import readable
 from perfgate.errors import UnmeasurableError
 from perfgate.gate.building import Match
 from perfgate.gate.lab import Lab
@@ -40,7 +41,7 @@ def from_compiler(base_log: str, head_log: str) -> Iterator[Note]:
 
 
 def from_device(base: Activity, head: Activity) -> Iterator[Note]:
-    before, after = ({resources.readable(work.name): work for work in side.work} for side in (base, head))
+    before, after = ({readable(work.name): work for work in side.work} for side in (base, head))
     counts = (
         ("launches", base.launches, head.launches),
         *((name, _count(before.get(name)), _count(after.get(name))) for name in (COPY, MEMSET)),

@@ -59,15 +59,7 @@ class Meter:
             threading.Thread(target=importlib.import_module, args=("perfgate.stats.rule",)).start()
         built = building.build(pairs, self.lab, self.options, self.progress)
         self.finished.extend(each for each in built if isinstance(each, Row))
-        ready = [each for each in built if isinstance(each, Match)]
-        programs = [match for match in ready if match.head.spec.run]
-        strangers = {
-            match.pair.name for match in ready if match.base and bool(match.base.spec.run) != (match in programs)
-        }
-        programs, matches = (
-            [replace(match, base=None) if match.pair.name in strangers else match for match in group]
-            for group in (programs, [match for match in ready if match not in programs])
-        )
+        matches, programs, strangers = _sorted_out([each for each in built if isinstance(each, Match)])
         heats = {
             heat: fineness * self._threshold(heat.match, THRESHOLDS["device" if heat.on_gpu else "wall"])
             for heat in self._check(matches)
@@ -144,6 +136,13 @@ def salvage(pairs: list[Pair], rows: list[Row], options: Options) -> list[Row]:
         if cases - {row.case for row in mine} and all(row.case and row.head for row in mine):
             kept.append(pair.row("unmeasured", Note("interrupted", "the run was interrupted")))
     return kept
+
+
+def _sorted_out(ready: list[Match]) -> tuple[list[Match], list[Match], set[str]]:
+    """Kernels to call, kernels inside programs, and the names of those that changed sorts and so run without base."""
+    strangers = {each.pair.name for each in ready if each.base and bool(each.base.spec.run) != bool(each.head.spec.run)}
+    ready = [replace(each, base=None) if each.pair.name in strangers else each for each in ready]
+    return [each for each in ready if not each.head.spec.run], [each for each in ready if each.head.spec.run], strangers
 
 
 def _incomparable(row: Row) -> Row:

@@ -3,8 +3,6 @@
 import os
 import time
 
-import msgspec
-
 from perfgate.baselines.pins import Deepen
 from perfgate.gate import advice, creep, fleet, outcome, selection, shards
 from perfgate.gate.measuring import salvage
@@ -30,7 +28,7 @@ def run(
     repository: Repository, span: Span, options: Options, progress: Progress = silent, deepen: Deepen | None = None
 ) -> Result:
     start = time.monotonic()
-    chosen, shard = shards.take(selection.select(repository, span.base_tree, span.head_tree, options), options)
+    chosen, shard = shards.take(selection.select(repository, span.base_tree, span.head_tree, options), span, options)
     with fleet.open_measurer(repository.scratch, options, chosen.terms, progress) as meter:
         measured = None
         try:
@@ -39,8 +37,10 @@ def run(
         except KeyboardInterrupt:
             rows = chosen.rows + salvage(chosen.changed, meter.finished if measured is None else measured, options)
             settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
-            raise outcome.Interrupted(outcome.result(settled, span.notes, span.base, span.head, meter, start)) from None
+            raise outcome.Interrupted(
+                outcome.result(settled, span.notes, span.base, span.head, meter, start, shard)
+            ) from None
     settled = outcome.settle_all(rows, chosen.pairs, chosen.terms)
     again = advice.reproductions(settled, ["compare"], span, options)
     notes = (*span.notes, *chosen.notes, *advice.next_steps(settled, chosen.pairs), *again)
-    return msgspec.structs.replace(outcome.result(settled, notes, span.base, span.head, meter, start), shard=shard)
+    return outcome.result(settled, notes, span.base, span.head, meter, start, shard)

@@ -12,7 +12,7 @@ from perfgate.gate import pinned
 from perfgate.gate.measuring import Measurer
 from perfgate.gate.options import Terms
 from perfgate.gate.pairs import Pair
-from perfgate.results import FAILED, INTERRUPTED, PASSED, UNKNOWN, Note, Result, Revision, Row, Verdict
+from perfgate.results import FAILED, INTERRUPTED, PASSED, UNKNOWN, Note, Result, Revision, Row, Shard, Verdict
 
 _RANK = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 _SEVERITY = {FAILED: 0, UNKNOWN: 1, PASSED: 2}
@@ -20,7 +20,13 @@ _OWN_FAULTS = ("internal", "worker")
 
 
 def result(
-    rows: tuple[Row, ...], notes: Iterable[Note], base: Revision, head: Revision, meter: Measurer, start: float
+    rows: tuple[Row, ...],
+    notes: Iterable[Note],
+    base: Revision,
+    head: Revision,
+    meter: Measurer,
+    start: float,
+    shard: Shard | None = None,
 ) -> Result:
     return Result(
         passed=exit_code(rows) == PASSED,
@@ -35,6 +41,7 @@ def result(
         notes=(*meter.notes, *notes),
         ceilings=meter.ceilings,
         diffs=meter.diffs,
+        shard=shard,
     )
 
 

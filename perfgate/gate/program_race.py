@@ -15,7 +15,7 @@ from perfgate.gate.race import Race, Rules
 from perfgate.results import Note, Row, Samples, Side
 from perfgate.worker.clocks import GPU_TICK
 
-_FIRST_PAIRS, _RUNS_ALONE, _FINDINGS = 6, 3, 2
+_FIRST_PAIRS, _RUNS_ALONE = 6, 3
 
 
 class _SideError(Exception):
@@ -32,7 +32,7 @@ def run(
     try:
         while True:
             races.append(_race(programs, rules, rng, scratch, show))
-            if finished := concluding.conclude(row, races, _FINDINGS, rules):
+            if finished := concluding.conclude(row, races, concluding.FINDINGS, rules):
                 return finished
     except _SideError as error:
         note = Note("crash" if error.blames_head else "uncapturable", str(error))

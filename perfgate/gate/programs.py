@@ -29,6 +29,7 @@ from perfgate.system import places
 THRESHOLD = 0.02
 """Twice a called kernel's, since each process has buffers of its own."""
 _CAPTURE_FACTOR = 10
+"""Of the time limit: a capture copies every launch's buffers."""
 _NO_REFERENCE = Note("no-reference", "there is nothing to compare it with, so nothing says that its values are right")
 
 
@@ -40,12 +41,16 @@ class _Checked:
 
 
 def measure(match: Match, lab: Lab, rules: Rules, options: Options, terms: Terms, progress: Progress) -> Iterator[Row]:
+    gpu = None
     try:
         gpu = lab.find_gpu()
         checker = _Checker(match, library.build(lab.scratch), gpu.uuid, terms.timeout, lab.scratch.path)
     except UnmeasurableError as error:
-        yield match.pair.row("unmeasured", Note("no-gpu", str(error)))
+        yield match.pair.row("unmeasured", Note("no-capture" if gpu else "no-gpu", str(error)))
         return
+    if options.sanitize and not match.pair.speed_only:
+        text = "--sanitize does not cover a kernel inside a program; run compute-sanitizer on the program"
+        yield match.pair.row("unmeasured", Note("no-sanitizer", text))
     lab.renew()  # A GPU in exclusive mode has room for one process.
     tracer, cases, found = Tracer(match, options), _cases(match, options), []
     for done, case in enumerate(cases):
@@ -188,7 +193,9 @@ class _Checker:
         # Ahead of an editable install, which would give both sides the working tree's modules.
         search = [*(os.path.join(home.root, folder) for folder in python.PACKAGE_FOLDERS), env.get("PYTHONPATH")]
         env |= {"PYTHONPATH": os.pathsep.join(filter(None, search)), "CUDA_VISIBLE_DEVICES": self.gpu}
-        env |= {name: str(value + 0) for name, value in case.values.items() if name.isidentifier()}
+        # Only the names that it declares, or one side could steer the other through its environment.
+        names = {name for own in spec.cases for name in own.values if re.fullmatch(r"(?!PERFGATE_)\w+", name)}
+        env |= {name: str(value + 0) for name, value in case.values.items() if name in names}
         command = ("/bin/sh", "-c", spec.run.command)
         return Program(command, entrant.built.path, env, self.library, spec.entry, self.timeout)
 

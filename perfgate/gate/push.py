@@ -10,8 +10,8 @@ from perfgate.repo.revisions import Span
 from perfgate.results import PASSED, Result, Row
 from perfgate.spec.settings import load_settings
 
-_NOT_THE_MACHINE = {"incomparable", "uncapturable", "internal", "worker"}
-"""A better machine would not measure these either."""
+_LACKS = {"no-gpu", "no-cupy", "no-capture", "no-sharing", "no-module", "toolchain", "submodule", "memory", "killed"}
+"""The notes that blame this machine. Whatever else is unmeasured would be so anywhere."""
 
 
 def comparisons(repository: Repository, push: Push) -> list[Span]:
@@ -27,11 +27,9 @@ def comparisons(repository: Repository, push: Push) -> list[Span]:
 
 
 def unmeasured(result: Result) -> list[Row]:
-    """The rows that this machine could not run. A baseline that cannot be rebuilt is left to the gate's own rule."""
-    from perfgate.gate import pinned
-
-    others = {*_NOT_THE_MACHINE, pinned.UNAVAILABLE}
-    return [row for row in result.rows if row.verdict == "unmeasured" and others.isdisjoint(n.code for n in row.notes)]
+    """The rows that this machine could not run. A cluster was named in order to run them, and is not excused."""
+    rows = ((row, {note.code for note in row.notes}) for row in result.rows if row.verdict == "unmeasured")
+    return [row for row, codes in rows if codes & _LACKS and "cluster" not in codes]
 
 
 def blocking(span: Span, result: Result) -> list[Row]:

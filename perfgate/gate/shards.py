@@ -1,6 +1,7 @@
 """Splitting a run over the jobs of a CI matrix, and making sure that every part came back."""
 
 import hashlib
+import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +10,11 @@ from perfgate.errors import UsageError
 from perfgate.gate.options import MOST_SHARDS, Options
 from perfgate.gate.pairs import Pair
 from perfgate.gate.selection import Selection
+from perfgate.repo.revisions import Span
 from perfgate.results import Note, Result, Shard
 
 
-def take(chosen: Selection, options: Options) -> tuple[Selection, Shard | None]:
+def take(chosen: Selection, span: Span, options: Options) -> tuple[Selection, Shard | None]:
     """Deals the kernels out in turn. Every job must deal alike, so nothing that a machine has cached may count."""
     if (part := options.part()) is None:
         return chosen, None
@@ -23,7 +25,8 @@ def take(chosen: Selection, options: Options) -> tuple[Selection, Shard | None]:
         key=lambda name: (name not in busy, name),
     )
     mine = set(names[index - 1 :: count])
-    plan = hashlib.sha256(ascii((names, sorted(options.cases))).encode()).hexdigest()[:16]
+    terms = (sorted(options.cases), options.share(), options.force, options.strict, options.sanitize)
+    plan = hashlib.sha256(ascii((names, terms, span.head_tree.identity)).encode()).hexdigest()[:16]
     note = Note(
         "shard", f"shard {index} of {count} has {len(mine)} of {len(names)} kernels; perfgate report merges them"
     )
@@ -34,7 +37,7 @@ def take(chosen: Selection, options: Options) -> tuple[Selection, Shard | None]:
         changed=[pair for pair in chosen.changed if pair.name in mine],
         notes=[*chosen.notes, note],
     )
-    return kept, Shard(index, count, plan)
+    return kept, Shard(index, count, plan, secrets.token_hex(8))
 
 
 def count_whole_runs(saved: Sequence[tuple[str, Result]]) -> int:
@@ -46,23 +49,26 @@ def count_whole_runs(saved: Sequence[tuple[str, Result]]) -> int:
                 raise UsageError(f"{name}: not a perfgate result: there is no shard {shard.index}/{shard.count}")
             sets[shard.count, shard.plan][shard.index].append((name, result))
     whole = sum(result.shard is None for _, result in saved)
-    for (count, _), by_index in sets.items():
+    for (count, plan), by_index in sets.items():
         whole += (expected := max(_machines(copies) for copies in by_index.values()))
         for index, copies in by_index.items():
-            if len(copies) > expected:
+            marks = [mark for _, each in copies for mark in (each.shard, each.machine.gpu) if mark]
+            if len(copies) > expected or len(set(marks)) < len(marks):
                 raise UsageError(f"{copies[0][0]} and {copies[-1][0]} are both shard {index}/{count}; keep one")
         fullest = " and ".join(name for name, _ in max(by_index.values(), key=len)[:2])
         if missing := [f"{index}/{count}" for index in range(1, count + 1) if len(by_index[index]) < expected]:
-            raise UsageError(
-                f"shard {', '.join(missing[:8])} is missing beside {fullest}; "
-                "give each shard's result once, all from the same options"
+            alike = (
+                name for name, each in saved if each.shard and each.shard.count == count and each.shard.plan != plan
             )
+            other = next(alike, None)
+            advice = f"{other} had other options or other files" if other else "give each shard's result once"
+            raise UsageError(f"missing beside {fullest}: shard {', '.join(missing[:8])}; {advice}")
     return whole
 
 
 def _machines(copies: list[tuple[str, Result]]) -> int:
     """A shard that ran nothing has not looked for its GPU, and may be of any kind."""
-    return len({each.machine.name if any(row.head for row in each.rows) else repr(each) for _, each in copies})
+    return len({each.machine.name if any(row.head for row in each.rows) else each.shard for _, each in copies})
 
 
 def _looks_changed(pair: Pair) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from perfgate.errors import UnmeasurableError
-from perfgate.gate.concluding import conclude
+from perfgate.gate.concluding import FINDINGS, FINDINGS_IN_GUESTS, conclude
 from perfgate.gate.heats import Heat, fault_note
 from perfgate.gate.lab import Lab
 from perfgate.gate.options import Progress
@@ -17,8 +17,6 @@ from perfgate.results import Note, Row, Verdict
 from perfgate.worker.protocol import Check, Fault, FaultError
 
 _STRESS_CALLS = 100
-_FINDINGS, _FINDINGS_IN_GUESTS = 2, 4
-"""How many races must find a change. A process of its own has its own luck, and an autotuner may choose anew in it."""
 
 
 def time_all(heats: dict[Heat, float], lab: Lab, shared: Rules, progress: Progress) -> Iterator[Row]:
@@ -44,7 +42,7 @@ def time_all(heats: dict[Heat, float], lab: Lab, shared: Rules, progress: Progre
             except UnmeasurableError as error:
                 rows[heat] = _amend(heat.row, "unmeasured", Note("no-gpu", str(error)))
             else:
-                if row := conclude(heat.row, races[heat], _FINDINGS_IN_GUESTS if in_guests else _FINDINGS, rules):
+                if row := conclude(heat.row, races[heat], FINDINGS_IN_GUESTS if in_guests else FINDINGS, rules):
                     rows[heat] = row
                 elif heat.on_gpu and not attempt and not heat.match.has_guests:
                     lab.expect_renewal()

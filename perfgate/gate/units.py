@@ -1,7 +1,10 @@
 """The unit of work: one kernel's comparison, with both sides on one device."""
 
+import platform
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from perfgate import __version__
 from perfgate.baselines.acceptances import Acceptance
@@ -75,11 +78,20 @@ def run(pair: Pair, brief: Brief, lab: Lab, progress: Progress = silent) -> Outc
     return Outcome(rows, machine, meter.notes, meter.ceilings, meter.diffs.get(pair.name))
 
 
-def run_shipped(ticket: Ticket, brief: Brief, base: bytes, head: bytes) -> Outcome:
+def run_shipped(ticket: Ticket, brief: Brief, base: bytes, head: bytes, withheld: tuple[str, ...]) -> Outcome:
     """On a cluster's worker, where several threads and processes may share the device."""
     if ticket.release != __version__:
-        raise PerfgateError(f"a worker has perfgate {__version__}, and this is {ticket.release}; install the same one")
-    with open_scratch() as scratch:
+        raise PerfgateError(
+            f"the worker on {platform.node()} has perfgate {__version__}; install {ticket.release} there"
+        )
+    with open_scratch() as opened:
+        scratch = replace(opened, withheld=withheld)
         pair = ticket.pair(lambda: ShippedTree(scratch, base), ShippedTree(scratch, head))
         with Lab(scratch, brief.terms.timeout, brief.options.gpu, longest_wait=turns.NO_LIMIT) as lab:
-            return run(pair, brief, lab)
+            outcome = run(pair, brief, lab)
+    place = Note("cluster", f"that machine is the cluster's worker on {platform.node()}")
+    rows = [
+        msgspec.structs.replace(row, notes=(*row.notes, place)) if row.verdict == "unmeasured" else row
+        for row in outcome.rows
+    ]
+    return replace(outcome, rows=rows)

@@ -20,6 +20,8 @@ class _Parcel(msgspec.Struct):
     """Mode and blob, by path."""
     contents: dict[str, bytes]
     missing: dict[bytes, str]
+    work_tree: bytes
+    """A worker that shares the sender's files must keep out of it too."""
 
     def read(self, blob: str) -> bytes:
         return self.contents[blob]
@@ -36,7 +38,8 @@ def pack(tree: Tree) -> bytes:
     }
     files = {os.fsencode(path): (entry.mode, entry.blob) for path, entry in tree.files.items()}
     missing = {os.fsencode(path): commit for path, commit in tree.missing.items()}
-    return zlib.compress(msgspec.msgpack.encode(_Parcel(tree.identity, files, contents, missing)), 1)
+    parcel = _Parcel(tree.identity, files, contents, missing, os.fsencode(tree.work_tree or ""))
+    return zlib.compress(msgspec.msgpack.encode(parcel), 1)
 
 
 class ShippedTree(Tree):
@@ -44,11 +47,15 @@ class ShippedTree(Tree):
         parcel = msgspec.msgpack.decode(zlib.decompress(packed), type=_Parcel)
         files = {os.fsdecode(path): Entry(mode, blob, parcel) for path, (mode, blob) in parcel.files.items()}
         super().__init__(scratch, files, {}, {os.fsdecode(path): commit for path, commit in parcel.missing.items()})
-        self._identity = parcel.identity
+        self._parcel = parcel
 
     @property
     def identity(self) -> tuple[str, ...]:
-        return self._identity
+        return self._parcel.identity
+
+    @property
+    def work_tree(self) -> str | None:
+        return os.fsdecode(self._parcel.work_tree) or None
 
     def _write(self, root: Path) -> None:
         root.mkdir()

@@ -28,6 +28,7 @@ def render(found: Calibration) -> str:
             "",
             f"{counted(alarms, 'false alarm')} in {counted(races, 'race')}{bound}.",
             "Worst is the largest false change. Blocks is the smallest slowdown that every run would have blocked.",
+            "Any threshold is raised to two ticks of the clock where that is more, as Would block shows.",
             f'The finest threshold that suits every case: threshold = "{100 * (found.suggested_threshold or 0):g}%"',
         ]
     lines += [plain(text) for text in (*found.problems, *(note.text for note in found.notes))]

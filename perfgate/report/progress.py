@@ -23,7 +23,7 @@ _STEPS = {
     "Timing": "timing ({} to do)",
     "Confirming": "confirming ({} to do)",
     "Measuring": "measuring ({} to do)",
-    "Queueing": "waiting for a worker of the cluster",
+    "Queueing": "waiting up to ten minutes for a worker of the cluster",
     "Looking": "finishing",
     "Waiting": "waiting for another perfgate run",
 }

@@ -44,6 +44,8 @@ _WITHHELD = re.compile(
 @dataclass(frozen=True)
 class Scratch:
     path: Path
+    withheld: tuple[str, ...] = ()
+    """More variables that compilers and kernels must not see."""
 
     def folder(self, prefix: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=self.path))
@@ -58,7 +60,7 @@ class Scratch:
         kept = {
             name: value
             for name, value in os.environ.items()
-            if name not in GIT_LOCAL_VARIABLES and not _WITHHELD.fullmatch(name)
+            if name not in (*GIT_LOCAL_VARIABLES, *self.withheld) and not _WITHHELD.fullmatch(name)
         }
         return {**kept, **self.mark, "TMPDIR": str(self.path)}
 

@@ -11,13 +11,13 @@ from perfgate.stats import roofline
 from perfgate.worker import driver, warpgroup
 
 _THREADS, _RUNS = 256, 8
+_WITH_WARPGROUPS = 90
 _MOST_BYTES = 1 << 30
 _TRIAL_STEPS, _SECONDS = 8, 0.005
 _CLOCK, _MEMORY_CLOCK, _BUS_BITS, _PROCESSORS, _L2_BYTES = 13, 36, 37, 16, 38
 
 
-def measure(warpgroups: bool = True) -> Ceilings:
-    """Without `warpgroups`, a Hopper card runs the matrix kernel of the others."""
+def measure() -> Ceilings:
     gpu, processors = driver.probe(), driver.attribute(_PROCESSORS)
     capability = int(gpu.arch.removeprefix("sm_"))
     module = cupy.RawModule(code=resources.files(__package__).joinpath("ceilings.cu").read_text())
@@ -26,7 +26,7 @@ def measure(warpgroups: bool = True) -> Ceilings:
         "float32": (module.get_function("float32"), 2 * 512),
         "float64": (module.get_function("float64"), 2 * 512),
     }
-    if capability == 90 and warpgroups:
+    if capability == _WITH_WARPGROUPS:
         with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
             print(warpgroup.PTX, file=file, flush=True)
             kernels["half"] = cupy.RawModule(path=file.name).get_function("matrix"), warpgroup.FLOPS_A_THREAD

@@ -8,7 +8,7 @@ import numpy as np
 
 from perfgate.numerics import mismatch, tolerance
 from perfgate.numerics.dtypes import Array, by_name
-from perfgate.results import Side, Verdict
+from perfgate.results import Side
 from perfgate.worker import inputs
 from perfgate.worker.buffers import Buffer, Buffers
 from perfgate.worker.calls import CallError, Entry
@@ -84,8 +84,9 @@ class Rig:
                 duration = (through or self._settled)(self._calls[side, self.copy])
                 self.entry(side).finish()
         except CallError as error:
-            verdict: Verdict = "unmeasured" if "cudaErrorInsufficientDriver" in str(error) else error.verdict
-            raise FaultError(Fault(side, verdict, error.note, error.fatal)) from None
+            if "cudaErrorInsufficientDriver" in str(error):
+                raise fault(side, "unmeasured", "toolchain", error.note.text, error.fatal) from None
+            raise FaultError(Fault(side, error.verdict, error.note, error.fatal)) from None
         self.buffers.audit(side)
         return duration
 

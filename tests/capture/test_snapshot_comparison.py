@@ -136,6 +136,41 @@ def test_small_or_reordered_outputs(tmp_path):
     assert "in another order" in compare(writing(DOUBLED), writing(DOUBLED[::-1])).summary()
 
 
+def rewritten(tmp_path, before, after, **record):
+    """The reference, with other contents in its output."""
+    contents = {"2": before, "3": after}
+
+    def index(whole):
+        whole["launches"][0]["allocations"][1]["size"] = 4 * len(after)
+        whole.update(record)
+
+    def buffers(name, data):
+        return np.array(contents[name[-1]], "f").tobytes() if name[-1] in contents else data
+
+    return load(edited(tmp_path, "runtime-base.zip", index, buffers))
+
+
+def test_ways_to_leave_values_unchecked(tmp_path):
+    def status(first, second, signature=None):
+        validator = perfgate.Validator("unused", "twice", signature=signature)
+        return validator.compare_snapshots(rewritten(tmp_path, *first), rewritten(tmp_path, *second)).status
+
+    assert status(([0, 0, 0], [5, 0, 0]), ([7, 7, 7], [5, 7, 7])) == "inputs-differ"
+    assert status(([0, 0], [5, 6]), ([0], [5]), "const float *x, float y[2], int n") == "wrong"
+    own = rewritten(tmp_path, [0, 0], [5, 9], signature="const float *x, float y[1], int n")
+    assert not perfgate.Validator("unused", "twice").compare_snapshots(rewritten(tmp_path, [0, 0], [5, 6]), own)
+    cut = load(edited(tmp_path, "several-late.zip", lambda record: record["launches"].pop()))
+    with pytest.raises(perfgate.PerfgateError, match="fewer than of the reference's"):
+        perfgate.Validator("unused", "twice").compare_snapshots(load(SNAPSHOTS / "several-base.zip"), cut)
+
+
+def test_a_neighbours_data_does_not_widen_the_tolerance(tmp_path):
+    pool = [1000] * 50
+    assert not perfgate.Validator("unused", "twice").compare_snapshots(
+        *(rewritten(tmp_path, [0, *pool], [each, *pool]) for each in (5e-6, 5.5e-6))
+    )
+
+
 def test_nan_matches_nan_only_on_request(tmp_path):
     nan = np.float32("nan").tobytes()
     spoilt = load(

@@ -95,6 +95,13 @@ def test_a_signature_that_leaves_nothing_to_compare_is_not_excused(clone):
     assert "accept double --outputs" in done.stderr
 
 
+def test_a_build_that_reaches_into_the_working_tree_is_not_excused(clone):
+    toml = toys.declaration('build = "make"\nlibrary = "libk.so"')
+    clone.commit({toys.TOML: toml, "Makefile": f"ROOT = {clone.path}\nall:\n\ttrue\n".encode()})
+    done = clone.push("origin", "main")
+    assert (done.returncode != 0, "names the working tree" in done.stderr) == (True, True), done.stderr
+
+
 def test_a_bad_declaration_blocks_with_one_line(clone):
     clone.commit({toys.TOML: "[buffers"})
     done = clone.push("origin", "main")

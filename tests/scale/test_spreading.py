@@ -14,6 +14,7 @@ from perfgate.gate import cluster as cluster_module
 from perfgate.gate import lab
 from perfgate.report import record
 from projects import Project
+from python_toys import python_kernel
 from toys import HONEST, SOURCE, declaration, kernel, source, verdicts
 
 TOML = declaration('threshold = "30%"\ninclude = ["../../linked"]')
@@ -59,6 +60,24 @@ def test_a_cluster(mixed, dask):
     assert result.machine.name == result.ceilings[0].name
 
 
+def test_a_workers_path_into_the_working_tree_is_redirected(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{project.path}/lib", prepend=":")
+    project.commit(python_kernel(top="import factors", body="return factors.TWO * x") | {"lib/factors.py": "TWO = 2"})
+    project.write({"lib/factors.py": "TWO = 3"})
+    with cluster(tmp_path, []) as (address, _):
+        assert set(verdicts(perfgate.compare("HEAD", None, project.path, cluster=address)).values()) == {"wrong"}
+
+
+def test_a_nannys_variables_stay_away_and_a_lost_scheduler_is_one_line(project, tmp_path):
+    project.commit(kernel())
+    project.write({SOURCE: source('if (!getenv("OMP_NUM_THREADS")) abort();' + HONEST)})
+    with cluster(tmp_path, ["--nanny"]) as (address, (scheduler, _)):
+        assert set(verdicts(perfgate.compare("HEAD", None, project.path, cluster=address)).values()) == {"broken"}
+        project.write({SOURCE: source(f'system("kill -9 {scheduler.pid}"); sleep(20);')})
+        done = project.run("compare", "HEAD", "--cluster", address, timeout=100)
+    assert (done.returncode, "lost the scheduler" in done.stderr, "Traceback" in done.stderr) == (3, True, False), done
+
+
 def test_bad_input_on_a_worker_is_bad_input(project, dask, monkeypatch):
     monkeypatch.setenv("PERFGATE_CLUSTER", dask[0])
     project.commit({"README": ""})
@@ -72,7 +91,7 @@ def test_a_killed_workers_unit_is_run_again_whole(project, tmp_path):
     pause = f'if (access("{go}", F_OK)) {{ system("echo $PPID > {pids}"); sleep(20); }}'
     project.commit(kernel())
     project.write({SOURCE: source(pause + HONEST, micros=900)})
-    with cluster(tmp_path, [], []) as (address, workers), ThreadPoolExecutor() as pool:
+    with cluster(tmp_path, [], []) as (address, (_, *workers)), ThreadPoolExecutor() as pool:
         running = pool.submit(perfgate.compare, "HEAD", None, project.path, cluster=address)
         kernel_process = psutil.Process(int(until(lambda: pids.exists() and pids.read_text())))
         (victim,) = (each for each in workers if each.pid == kernel_process.ppid())
@@ -104,8 +123,8 @@ def test_shards_merge_into_the_whole(shards, cli):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ("1", "shard 2/3, 3/3 is missing"),
-        ("13", "shard 2/3 is missing"),
+        ("1", "shard 2/3, 3/3; give"),
+        ("13", "shard 2/3; give"),
         ("1231", "both shard 1/3"),
         ("123123", "both"),
     ],
@@ -118,17 +137,13 @@ def test_a_missing_or_duplicated_shard_is_an_error(shards, cli, files, words):
 def test_each_kind_of_machine_needs_every_shard(shards, cli, tmp_path):
     for index in "123":
         result = json.loads((shards / index).read_text())
-        result["machine"]["name"] = "Another"
+        result["machine"]["name"] = result["shard"]["run"] = "Another"
         (tmp_path / index).write_text(json.dumps(result))
     others = sorted(tmp_path.iterdir())
     done = cli(shards, "report", 1, 2, 3, *others)
     assert (done.returncode, "Another" in done.stdout) == (1, True), done.stderr
-    assert "shard 3/3 is missing" in cli(shards, "report", 1, 2, 3, *others[:2]).stderr
-
-
-def test_shards_of_other_options_do_not_fit(mixed, shards, cli):
-    assert cli(mixed.path, "compare", "HEAD", "-k", "kept", "--shard=3/3", "-o", shards / "other.json").returncode == 0
-    assert cli(shards, "report", 1, 2, "other.json").returncode == 2
+    assert "shard 3/3; give" in cli(shards, "report", 1, 2, 3, *others[:2]).stderr
+    assert "both shard 3/3" in cli(shards, "report", 1, 2, 3, *others[:2], 3).stderr
 
 
 @pytest.mark.parametrize(
@@ -149,3 +164,13 @@ def test_no_worker_loads_every_kernel(project, tmp_path, monkeypatch):
     assert set(verdicts(perfgate.compare("HEAD", None, project.path)).values()) == {"new"}
     loads = Counter(line.split()[0] for line in set((tmp_path / "log").read_text().splitlines()))
     assert max(loads.values()) == 2
+
+
+@pytest.mark.parametrize(("edit", "options"), [("", ["--threshold=500%"]), ("", ["-k", "double"]), ("more", [])])
+def test_shards_of_other_options_or_files_do_not_fit(project, cli, tmp_path, edit, options):
+    project.commit(kernel() | kernel("other"))
+    for index, (text, more) in enumerate([("", []), (edit, options)], 1):
+        project.write({"README": text})
+        cli(project.path, "compare", "HEAD", f"--shard={index}/2", "-o", tmp_path / f"{index}.json", *more)
+    done = cli(tmp_path, "report", "1.json", "2.json")
+    assert (done.returncode, "2.json had other options or other files" in done.stderr) == (2, True), done.stderr
