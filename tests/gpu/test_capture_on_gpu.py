@@ -13,8 +13,9 @@ import pytest
 
 import perfgate
 import scenes
+from cuda_toys import launcher
 from projects import PERFGATE, ROOT
-from toys import gate, said, verdicts
+from toys import declaration, gate, said, verdicts
 
 pytestmark = [pytest.mark.gpu, pytest.mark.nvcc]
 
@@ -191,3 +192,39 @@ def test_a_program_that_is_new_untouched_accepted_or_elsewhere(project, app):
     project.replace(TOML, "./app", f"{project.path}/kernels/app/app")
     result = perfgate.compare("HEAD", None, project.path, cases=["large"])
     assert (result.exit_code, "from the working tree" in said(result)) == (3, True), said(result)
+
+
+def test_a_program_whose_base_fails_and_that_cannot_be_sanitized(project, app):
+    result = gate(project, {APP: app.replace("return 1;", "{} return 7;")}, {APP: app}, cases=["large"], sanitize=True)
+    assert verdicts(result) == {"app": "unmeasured", "app:large": "fixed"}, said(result)
+    assert "base: ended with exit status 7" in said(result)
+
+
+def test_moving_a_kernel_into_a_program_leaves_nothing_to_compare(project, app):
+    declared = (project.path / TOML).read_text()
+    called = {APP: launcher(), TOML: declaration()}
+    result = gate(project, called, {APP: app, TOML: declared}, cases=["large"])
+    assert (verdicts(result), result.exit_code) == ({"app:large": "unmeasured"}, 3), said(result)
+
+
+def test_a_python_program_runs_its_own_commits_modules(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{project.path}/src", prepend=":")
+    files = {
+        TOML: 'build = "true"\ncommand = "python kernels/app/app.py"\nentry = "add"\nsignature = "float y[128]"',
+        "kernels/app/app.py": "import cupy, adding\ny = cupy.ones(128, 'f')\nadding.add((1,), (128,), (y,))\ny.get()",
+        "src/adding.py": "import cupy\n"
+        "add = cupy.RawKernel('extern \"C\" __global__ void add(float *y) { y[threadIdx.x] += 1; }', 'add')",
+    }
+    result = gate(project, files, {"src/adding.py": files["src/adding.py"].replace("+= 1", "+= 2")})
+    assert verdicts(result) == {"app:run": "wrong"}, said(result)
+
+
+def test_a_program_races_its_baseline(project, app):
+    project.commit()
+    assert project.run("baseline", "record").returncode == 0
+    project.commit()
+    project.commit({APP: app.replace("(n + 255) / 256, 256", "(n + 7) / 8, 8")})
+    result = gate(
+        project, {}, {"kernels/app/Makefile": b"app:\n\tnvcc -arch=native -o app app.cu"}, repeat=2, cases=["large"]
+    )
+    assert "since its baseline" in said(result)

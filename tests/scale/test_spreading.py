@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from dask_cluster import cluster, until
 from perfgate.gate import cluster as cluster_module
 from perfgate.gate import lab
 from perfgate.report import record
-from projects import Project
+from projects import PERFGATE, Project
 from python_toys import python_kernel
 from toys import HONEST, SOURCE, declaration, kernel, source, verdicts
 
@@ -174,3 +175,15 @@ def test_shards_of_other_options_or_files_do_not_fit(project, cli, tmp_path, edi
         cli(project.path, "compare", "HEAD", f"--shard={index}/2", "-o", tmp_path / f"{index}.json", *more)
     done = cli(tmp_path, "report", "1.json", "2.json")
     assert (done.returncode, "2.json had other options or other files" in done.stderr) == (2, True), done.stderr
+
+
+def test_an_interrupt_stops_the_threads_of_every_gpu(project, tmp_path):
+    project.commit({"README": ""})
+    project.write(
+        {"kernels/a/kernel.toml": f'build = "touch {tmp_path}/begun; sleep 60"\ncommand = "./a"\nentry = "k"'}
+    )
+    command = [*PERFGATE, "compare", "HEAD", "--gpu=all", "--arch=sm_90"]
+    with subprocess.Popen(command, cwd=project.path, stdout=subprocess.PIPE, text=True) as running:
+        until((tmp_path / "begun").exists)
+        running.terminate()
+        assert ("Interrupted" in running.communicate(timeout=20)[0], running.returncode) == (True, 130)
