@@ -2,14 +2,19 @@
 
 import contextlib
 import os
+import weakref
 from pathlib import Path
 
 from perfgate.repo.tree import Tree
+
+_latest: "weakref.WeakValueDictionary[Path, Watch]" = weakref.WeakValueDictionary()
+"""By checkout. Starting a watch wipes the access times that an earlier one was counting on."""
 
 
 class Watch:
     def __init__(self, tree: Tree, root: Path) -> None:
         self._root, self._paths = root, list(tree.files)
+        _latest[root] = self
         (probe := tree.scratch.folder("probe") / "file").write_bytes(b"?")
         # Even under relatime, a read updates an access time that is older than the last change.
         for path in (probe, *(root / name for name in self._paths)):
@@ -20,8 +25,9 @@ class Watch:
         self._works = before == 0 and probe.stat().st_atime_ns != 0
 
     def opened(self) -> frozenset[str] | None:
-        """None on a file system that keeps no access times."""
-        return frozenset(path for path in self._paths if self._was_opened(path)) if self._works else None
+        """None on a file system that keeps no access times, or if another watch has started on this checkout."""
+        found = frozenset(path for path in self._paths if self._was_opened(path))
+        return found if self._works and _latest.get(self._root) is self else None
 
     def _was_opened(self, path: str) -> bool:
         try:
