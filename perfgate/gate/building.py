@@ -132,7 +132,7 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
         arch = _chosen_arch(pair, options)
         if arch and re.search(rf"Unsupported gpu architecture '\w+{arch[2:]}'", str(error)):
             raise UsageError(f"nvcc cannot build for {arch}; choose an arch from: nvcc --list-gpu-code") from None
-        return pair.row("unmeasured", Note("stray" if isinstance(error, StrayError) else "toolchain", str(error)))
+        return pair.row("unmeasured", _unbuilt(error))
     except BuildError as error:
         return pair.row("broken", Note("build", f"head does not build: {error}", error.file, error.line, error.log))
     if pair.base is None:
@@ -142,13 +142,17 @@ def _outcome(pair: Pair, jobs: dict[Version, Future[Entrant]], options: Options)
             raise pair.base.problem
         base = jobs[pair.base].result()
     except UnmeasurableError as error:
-        return pair.row("unmeasured", Note("toolchain", f"base: {error}"))
+        return pair.row("unmeasured", _unbuilt(error, "base: "))
     except (BuildError, UsageError) as error:
         return Match(pair, None, head, Note("base-build", f"base does not build: {error}"))
     same_code = head.built.digest and _identity(base.built) == _identity(head.built)
     if not options.force and pair.same_workload and same_code:
         return pair.row("identical", Note("same-binary", "the source changed, but it compiles to the same code"))
     return Match(pair, base, head)
+
+
+def _unbuilt(error: UnmeasurableError, side: str = "") -> Note:
+    return Note("stray" if isinstance(error, StrayError) else "toolchain", f"{side}{error}")
 
 
 def _identity(built: Built) -> tuple[str | None, list[str]]:

@@ -102,6 +102,16 @@ def test_a_build_that_reaches_into_the_working_tree_is_not_excused(clone):
     assert (done.returncode != 0, "names the working tree" in done.stderr) == (True, True), done.stderr
 
 
+def test_nor_is_a_base_that_does(clone):
+    toml = toys.declaration('build = "make"\nlibrary = "libk.so"')
+    rule = f"all:\n\tcc -shared -fPIC {toys.SOURCE} -o libk.so\n"
+    clone.commit({toys.TOML: toml, "Makefile": f"ROOT = {clone.path}\n{rule}".encode()})
+    assert clone.push("--no-verify", "origin", "main").returncode == 0
+    clone.commit({"Makefile": rule.encode()})
+    done = clone.push("origin", "main")
+    assert (done.returncode != 0, "base: Makefile names the working tree" in done.stderr) == (True, True), done.stderr
+
+
 def test_a_bad_declaration_blocks_with_one_line(clone):
     clone.commit({toys.TOML: "[buffers"})
     done = clone.push("origin", "main")
