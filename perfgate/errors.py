@@ -28,7 +28,6 @@ class BuildError(PerfgateError):
 class BrokenProgramError(PerfgateError):
     """A program crashed, hung or ended with a failure."""
 
-    def __init__(self, message: str, output: str = "", timed_out: bool = False) -> None:
+    def __init__(self, message: str, log: str = "", timed_out: bool = False) -> None:
         super().__init__(message)
-        self.log = "\n".join(line[:300] for line in output.strip().splitlines()[-20:])
-        self.timed_out = timed_out
+        self.log, self.timed_out = log, timed_out

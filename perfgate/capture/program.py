@@ -65,13 +65,14 @@ class Program:
             raise UsageError(f"cannot run {self.command[0]}: {error.strerror}") from None
         finally:
             janitor.kill_marked(_MARK, str(folder))
+        log = processes.last_words(output)
         if status is None:
             raise BrokenProgramError(
-                f"did not finish in {self.timeout:g} s; if it is only slow, raise the timeout", output, True
+                f"did not finish in {self.timeout:g} s; if it is only slow, raise the timeout", log, True
             )
         journal = Journal(folder)
         journal.raise_failure(self.kernel)
         if status:
-            raise BrokenProgramError(f"ended with {processes.describe_exit(status)}", output)
+            raise BrokenProgramError(f"ended with {processes.describe_exit(status)}", log)
         self.loaded.update(journal.loaded)
         return journal.kernel(self.kernel, captured=bool(launches))

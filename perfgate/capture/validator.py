@@ -1,4 +1,4 @@
-"""`perfgate.Validator`. It keeps to Accordo's interface, so that a script for that tool needs only the new name."""
+"""`perfgate.Validator`. It keeps to Accordo's interface, whose main methods and fields keep their names."""
 
 import math
 import os

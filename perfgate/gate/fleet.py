@@ -6,9 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-import msgspec
-
-from perfgate.gate import units
+from perfgate.gate import merging, units
 from perfgate.gate.lab import Lab
 from perfgate.gate.measuring import Measurer, Meter
 from perfgate.gate.options import Options, Progress, Terms
@@ -33,16 +31,20 @@ class Fleet:
         if not pairs:
             return []
         self.finished.clear()
-        found = []
+        first = len(self._outcomes)
         self._progress("Measuring", 0, len(pairs))
         brief = Brief(self.options, self._terms, fineness, len(pairs))
         for done, (pair, outcome) in enumerate(self._spread(pairs, brief), 1):
             self._progress("Measuring", done, len(pairs))
-            found.append(outcome)
             self._outcomes.append(outcome)
             self.finished += outcome.rows
             self.diffs |= {pair.name: outcome.diff} if outcome.diff else {}
-        return [self._labelled(row, each.machine) for each in found for row in each.rows]
+        several = len(self._machines()) > 1
+        return [
+            merging.labelled(row, each.machine.name) if several and each.machine.name else row
+            for each in self._outcomes[first:]
+            for row in each.rows
+        ]
 
     @property
     def machine(self) -> Machine:
@@ -64,11 +66,6 @@ class Fleet:
         return [known[name] for name in sorted(known) if name not in hosts] or [
             Machine(host.cpu_name(), host.cpu_name())
         ]
-
-    def _labelled(self, row: Row, machine: Machine) -> Row:
-        if len(self._machines()) == 1 or not machine.name:
-            return row
-        return msgspec.structs.replace(row, notes=(*row.notes, Note("machine", machine.name)))
 
 
 @contextlib.contextmanager

@@ -63,7 +63,7 @@ def merge(saved: Sequence[tuple[str, Result]]) -> Result:
         if len(saved) > 1:
             kept = _pooled(entries, whole_runs)
             notes += _gaps(entries, kept)
-        found += (_labelled(each) if len(machines) > 1 else each.row for each in kept)
+        found += (labelled(each.row, each.machine) if len(machines) > 1 else each.row for each in kept)
     rows = outcome.worst_first(_distinct(found))
 
     code, summary = outcome.exit_code(rows), outcome.summary(rows)
@@ -148,11 +148,11 @@ def _gaps(entries: list[_Entry], kept: list[_Entry]) -> Iterator[Note]:
                 yield Note("measured-elsewhere", f"{name} was not measured on {machine}: {row.notes[0].text}")
 
 
-def _labelled(entry: _Entry) -> Row:
-    row = entry.row
+def labelled(row: Row, machine: str) -> Row:
+    """For a result that has rows from several machines."""
     if row.verdict in _SAME_ANYWHERE or any(note.code == "machine" for note in row.notes):
         return row
-    return replace(row, notes=(*row.notes, Note("machine", entry.machine)))
+    return replace(row, notes=(*row.notes, Note("machine", machine)))
 
 
 def _distinct(rows: list[Row]) -> list[Row]:

@@ -123,7 +123,7 @@ class _Checker:
                 fault = Note("crash", f"base: {error}")
         owner = self._owner if base else match.head
         try:
-            head = self._capture("head", programs["head"], None if base else owner)
+            head = self._capture("head", programs["head"], owner)
         except UsageError as error:
             raise (BrokenProgramError(str(error)) if base else error) from None
         alone: dict[Side, Program] = {"head": programs["head"]}
@@ -163,9 +163,8 @@ class _Checker:
             owner.spec.run.ignore,
         )
 
-    def _capture(self, side: Side, program: Program, owner: Entrant | None) -> Snapshot:
-        """Head's own signature and limit apply only where there is no base."""
-        entrant, run = self.match.entrant(side), (owner or self._owner).spec.run
+    def _capture(self, side: Side, program: Program, owner: Entrant) -> Snapshot:
+        entrant, run = self.match.entrant(side), owner.spec.run
         assert run is not None
         assert entrant.built.home is not None
         parameters.by_hand(run.signature or "")

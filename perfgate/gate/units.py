@@ -9,6 +9,7 @@ import msgspec
 from perfgate import __version__
 from perfgate.baselines.acceptances import Acceptance
 from perfgate.errors import PerfgateError
+from perfgate.gate import pinned
 from perfgate.gate.catalog import Version
 from perfgate.gate.lab import Lab
 from perfgate.gate.measuring import Meter
@@ -74,7 +75,7 @@ class Ticket:
 def run(pair: Pair, brief: Brief, lab: Lab, progress: Progress = silent) -> Outcome:
     meter = Meter(lab, brief.options, brief.terms, progress, units=brief.units)
     rows = meter.measure([pair], brief.fineness)
-    machine = meter.machine if pair.head.spec.on_gpu else Machine(meter.machine.cpu, meter.machine.cpu)
+    machine = pinned.fingerprint(meter.machine, pair.head)
     return Outcome(rows, machine, meter.notes, meter.ceilings, meter.diffs.get(pair.name))
 
 

@@ -13,4 +13,4 @@ def render(report: Report) -> str:
     for each in report.variants:
         time = f": {duration(each.execution_time_ms * 1e6)} each" if each.execution_time_ms else ""
         lines += ["", f"{each.command}{time}", *(f"  {line}" for line in each.summary.split("\n"))]
-    return "".join(f"{line[: len(line) - len(line.lstrip(' '))]}{plain(line).lstrip()}\n" for line in lines)
+    return "".join(f"{plain(line)}\n" for line in lines)

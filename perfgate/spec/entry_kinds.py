@@ -96,10 +96,7 @@ def place(
 
 
 def build(table: Table, kind: Kind, neighbours: Collection[str]) -> Build | None:
-    command, library = (table.text(key) or "" for key in ("build", "library"))
-    for key, text in (("build", command), ("library", library)):
-        if "\0" in text or (key in table.data and not text.strip()):
-            raise table.error(key, "is empty or holds a NUL; correct it")
+    command, library = (_filled(table, key) for key in ("build", "library"))
     if not command:
         if library or "build_timeout" in table.data or kind == "program":
             raise table.error("build", 'missing; give the command that builds it, such as build = "make"')
@@ -113,12 +110,18 @@ def build(table: Table, kind: Kind, neighbours: Collection[str]) -> Build | None
 
 
 def run(table: Table) -> Run | None:
-    if (command := table.text("command")) is None:
+    if not (command := _filled(table, "command")):
         return None
-    if "\0" in command or not command.strip():
-        raise table.error("command", "is empty or holds a NUL; correct it")
     if "entry" not in table.data:
         raise table.error("entry", 'missing; name the __global__ kernel to gate, such as entry = "scale"')
     if (launches := table.number("launches")) and not (launches.is_integer() and launches < 2**31):
         raise table.error("launches", f"found {launches:g}; write a whole number")
     return Run(command, table.text("signature"), table.texts("ignore"), int(launches) if launches else None)
+
+
+def _filled(table: Table, key: str) -> str:
+    """Empty only if the key is absent."""
+    text = table.text(key) or ""
+    if "\0" in text or (key in table.data and not text.strip()):
+        raise table.error(key, "is empty or holds a NUL; correct it")
+    return text

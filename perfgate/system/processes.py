@@ -88,6 +88,10 @@ def run(command: Sequence[str], cwd: Path, env: Mapping[str, str], timeout: floa
     return status, child.take_output()
 
 
+def last_words(output: str) -> str:
+    return "\n".join(line[:300] for line in output.strip().splitlines()[-20:])
+
+
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"exit status {status}"

@@ -91,7 +91,7 @@ class Worker:
             janitor.kill_marked(_MARK, str(self._home))
 
     def _last_words(self) -> str | None:
-        return "\n".join(line[:300] for line in self._child.take_output().strip().splitlines()[-20:]) or None
+        return processes.last_words(self._child.take_output()) or None
 
     def _died(self) -> FaultError:
         self.stop()
