@@ -30,6 +30,7 @@ __global__ void in_place(float *x, int n) { work(x, x, n); }
 __global__ void packed(Pair pair, int n) { work(pair.x, pair.y, n); }
 __global__ void indirect(const Pair *pair, int n) { work(pair->x, pair->y, n); }
 __global__ void shaped(const float *x, float *y, Shape shape) { work(x, y, shape.n); }
+__global__ void ranged(const float *x, const float *end, float *y) { work(x, y, end - x); }
 extern "C" __global__ void plain(const float *x, float *y, int n) { work(x, y, n); }
 namespace lib {
 template <class T> __global__ void generic(const T *__restrict__ x, T *__restrict__ y, int n) { work(x, y, n); }
@@ -120,6 +121,23 @@ int main(int, char **words) {
         twice<<<4, 256>>>(filled(x), y, n);
         cudaMallocAsync(&x, N * sizeof(float), 0);
         twice<<<4, 256>>>(y, filled(x), n);
+    }
+    if (scene == "ranged") ranged<<<4, 256>>>(x, x + n, y);
+    if (scene == "mapped") {  // The output crosses from one mapping of a reserved range into the next.
+        const size_t piece = 1 << 21;
+        const CUmemLocation here = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+        const CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, here};
+        const CUmemAccessDesc access = {here, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+        CUdeviceptr range;
+        DRIVER(cuMemAddressReserve)(&range, 4 * piece, 0, 0, 0);
+        for (size_t at : {size_t(0), piece}) {
+            CUmemGenericAllocationHandle memory;
+            DRIVER(cuMemCreate)(&memory, piece, &kind, 0);
+            DRIVER(cuMemMap)(range + at, piece, 0, memory, 0);
+        }
+        DRIVER(cuMemSetAccess)(range, 2 * piece, &access, 1);
+        cudaMemset((void *)range, 0, 2 * piece);
+        twice<<<4, 256>>>(x, (float *)(range + piece) - N / 2, n);
     }
     if (scene == "large") twice<<<1 << 19, 256>>>(filled<float>(nullptr, 1 << 27), blank<float>(1 << 27), 1 << 27);
     if (scene == "graph" || scene == "node") {

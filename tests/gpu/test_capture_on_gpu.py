@@ -122,6 +122,20 @@ def test_a_triton_kernel_needs_only_its_written_parameters(tmp_path):
     assert validator.compare_snapshots(snapshot, snapshot)
 
 
+@pytest.mark.parametrize(("scene", "kernel"), [("mapped", "twice"), ("ranged", "ranged")])
+def test_a_buffer_across_mappings_and_a_pointer_to_an_end(program, scene, kernel):
+    assert compared(program, scene, "honest", kernel)[1].status == "valid"
+    result = compared(program, scene, "short", kernel)[1]
+    assert (result.status, "first [999]" in result.summary()) == ("wrong", True), result.summary()
+
+
+def test_a_capture_that_does_not_fit_is_an_error(program, monkeypatch):
+    usage = shutil.disk_usage("/")._replace(free=10_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(perfgate.PerfgateError, match="more data than fits"):
+        perfgate.Validator(program, "twice").capture_snapshot([program, "runtime", "base"])
+
+
 def test_a_limit_on_launches_is_stated(program):
     result = compared(program, "several", "late", launches=2)[1]
     assert (result.status, "only the first 2 of 3 launches" in result.summary()) == ("valid", True)
