@@ -30,20 +30,23 @@ def command(commits: str, end: str | None, plot: Path | None, format_name: str, 
     """
     chosen = Options(**options)
     commits = f"{commits}..{end}" if end else commits
+    check_size = None
     if plot:
         picture_format(plot)
         check_writable(plot)
+        from perfgate.report import timeline_picture
+
+        check_size = timeline_picture.check_room
     if (ends := re.fullmatch(r"(?!:/)(.*?)\.\.(\.?)(.*)", commits)) and ends[2]:
         raise UsageError(f"{commits!r:.80} has three dots; write the range as START..END")
     with open_repository() as repository:
         if ends:
             with progress.showing() as view:
-                found = measured_history.measure(repository, ends[1] or "HEAD", ends[3] or "HEAD", chosen, view)
+                first, last = ends[1] or "HEAD", ends[3] or "HEAD"
+                found = measured_history.measure(repository, first, last, chosen, view, check_size)
         else:
             found = recorded_history.read(repository, commits, chosen)
     show(found, timeline.render(found, screen()[1]), format_name)
     if plot:
-        from perfgate.report import timeline_picture
-
         write_atomically(plot, timeline_picture.render(found, picture_format(plot)))
     return found.exit_code

@@ -129,8 +129,8 @@ class _Declared:
             if match.pair.is_rival and (
                 names := [n for n, c in base.unwritten.items() if c > head.unwritten.get(n, 0)]
             ):
-                text = f"writes values of {names[0]} that the first target leaves unwritten, so one of the two is wrong"
-                return self._row(trial, "wrong", Note("writes-more", text))
+                text = f"writes values of {names[0]} that the version it is compared with leaves unwritten"
+                return self._row(trial, "wrong", Note("writes-more", f"{text}, so one of the two is wrong"))
             row = self._row(trial, "same", *base.notes, *head.notes, *_accuracy(base, head))
             return Heat(match, row, setup, ("base", "head"))
         notes = [*([fault_note(base)] if isinstance(base, Fault) else []), *head.notes]

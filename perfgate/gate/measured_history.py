@@ -1,7 +1,7 @@
 """A kernel's times over a range of commits, each raced against the range's start."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -30,7 +30,15 @@ class _Track:
     raced: list[tuple[Commit, Sequence[Row]]] = field(default_factory=list)
 
 
-def measure(repository: Repository, start: str, end: str, options: Options, progress: Progress) -> Timeline:
+def measure(
+    repository: Repository,
+    start: str,
+    end: str,
+    options: Options,
+    progress: Progress,
+    check_size: Callable[[int], None] | None = None,
+) -> Timeline:
+    """`check_size` is told how many series to expect, before anything is built."""
     start, end = (revisions.commit_of(repository, revision) for revision in (start, end))
     line = history.line(repository, start, end)
     ends = lineage.ends(repository, start, line, options)
@@ -42,6 +50,8 @@ def measure(repository: Repository, start: str, end: str, options: Options, prog
             raise UsageError(text)
         notes.append(Note("no-anchor", text))
     _plan(repository, tracks, line)
+    if check_size:
+        check_size(sum(_sure_series(track, options) for track in tracks))
 
     with open_racer(repository, start, end, options, progress) as racer:
         code = PASSED
@@ -71,6 +81,12 @@ def _plan(repository: Repository, tracks: list[_Track], line: list[Entry]) -> No
             sure |= {step.entry.commit.commit} if step.sure else set()
             if len(sure) > MOST_COMMITS:
                 raise UsageError(f"over {MOST_COMMITS} commits in the range change a kernel, the limit; {_SHORTER}")
+
+
+def _sure_series(track: _Track, options: Options) -> int:
+    if track.anchor.problem or not any(step.sure for step in track.steps):
+        return 0
+    return sum(case.timed and options.wants_case(case.name) for case in track.anchor.spec.cases)
 
 
 def _run(repository: Repository, track: _Track, racer: Racer, measured: set[str]) -> Note | None:

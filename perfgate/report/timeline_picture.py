@@ -20,10 +20,13 @@ _PANEL_INCHES = (8, 3.4)
 _LINE, _FAULT = "#1f5fa8", "#c0392b"
 
 
-def render(timeline: Timeline, format: str) -> bytes:
-    count = max(len(timeline.series), 1)
+def check_room(count: int) -> None:
     if count > MOST_PANELS:
         raise UsageError(f"--plot: {count} series are over the limit of {MOST_PANELS}; choose some with -k or --case")
+
+
+def render(timeline: Timeline, format: str) -> bytes:
+    check_room(count := max(len(timeline.series), 1))
     columns = 1 if count <= 3 else 2 if count <= 12 else 3
     rows = math.ceil(count / columns)
     with picture.styled():

@@ -126,3 +126,23 @@ def test_an_anchor_that_does_not_build_ends_the_run(project):
     project.commit(kernel())
     found = measured(project, start)
     assert (found.exit_code, found.series, found.notes[0].code) == (3, (), "no-anchor")
+
+
+def test_too_many_panels_are_refused_before_anything_runs(project, cli, tmp_path):
+    toml = declaration(cases="\n".join(f"c{n} = {{ n = {n} }}" for n in range(1, 62)))
+    start = project.commit(kernel(toml=toml) | kernel("untouched", toml=toml))
+    project.commit({SOURCE: source(micros=1)})
+    words = ("history", f"{start}..", "--plot", tmp_path / "plot.svg")
+    done = cli(project.path, *words)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "61 series are over the limit of 60" in done.stderr
+    done = cli(project.path, *words, "--case", "c1")
+    assert (done.returncode, (tmp_path / "plot.svg").exists()) == (0, True), done.stderr
+
+
+def test_writing_more_than_the_anchor_is_wrong(project):
+    start = project.commit(kernel(reference=None, body="for (int i = 0; i < n - 1; i++) y[i] = 2 * x[i];"))
+    project.commit(kernel(reference=None))
+    (series,) = measured(project, start).series
+    assert series.points[1].verdict == "wrong"
+    assert "writes values of y that the version it is compared with leaves unwritten" in series.points[1].note
