@@ -45,6 +45,7 @@ class Recorder:
         self.describe: Callable[[Shape], Launch] | None = None
         """Set this to have kernels' launches described."""
         self._lent: dict[int, ctypes.Array[ctypes.c_char]] = {}
+        self._spare: list[ctypes.Array[ctypes.c_char]] = []
         self._callbacks = (_Lend(self._lend), _Receive(self._receive))
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
 
@@ -62,7 +63,7 @@ class Recorder:
             raise RuntimeError(f"{name} failed with {(text.value or b'').decode()}")
 
     def _lend(self, address: "ctypes.Array[ctypes.c_size_t]", *limits: "ctypes.Array[ctypes.c_size_t]") -> None:
-        buffer = ctypes.create_string_buffer(_BUFFER_BYTES)
+        buffer = self._spare.pop() if self._spare else ctypes.create_string_buffer(_BUFFER_BYTES)
         self._lent[ctypes.addressof(buffer)] = buffer
         address[0], limits[0][0], limits[1][0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
 
@@ -85,6 +86,7 @@ class Recorder:
                 self.records.append(timeline.Record(start, end, timeline.COPY if kind == COPY else timeline.MEMSET))
             elif kind == MEMORY:
                 self.allocations += operation == ALLOCATION
+        self._spare.append(buffer)
 
 
 def _text(address: int) -> str:

@@ -1,5 +1,6 @@
 """The buffers that both sides share, each between two guard bands, with what it takes to restore and audit them."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,6 +60,13 @@ class Buffers:
         self.memory.write(buffer.initial.part(*span), values)
         self.memory.copy(buffer.live.part(*span), buffer.initial.part(*span))
 
+    def patch(self, name: str, values: Block, start: int) -> None:
+        """The same, from values that are already in its memory, and from byte `start` on."""
+        buffer = self.all[name]
+        assert buffer.initial is not None
+        for block in (buffer.initial, buffer.live):
+            self.memory.copy(block.part(start, values.size), values)
+
     def initial_values(self) -> dict[str, Array]:
         return {
             name: np.array(self.memory.read(buffer.initial, buffer.dtype))
@@ -84,17 +92,25 @@ class Buffers:
 
     def audit(self, side: Side) -> None:
         """Raises if the last call wrote anywhere but to its outputs."""
+        self._audit(side, [])
+
+    def audit_and_compare(self, side: Side) -> bool:
+        """Whether every output is as expected, bit for bit. Asking both at once saves a wait for the GPU."""
+        return not any(self._audit(side, [(each.live, each.expected) for each in self.outputs if each.expected]))
+
+    def _audit(self, side: Side, others: list[tuple[Block, Block]]) -> list[bool]:
         watched = [(buffer, guard.band, guard.pristine) for buffer in self.all.values() for guard in buffer.guards]
         watched += [
             (each, each.live, each.initial) for each in self.all.values() if each.plan.role == "in" and each.initial
         ]
-        changed = self.memory.differ([(now, before) for _, now, before in watched])
-        damaged = [item for item, differs in zip(watched, changed, strict=True) if differs]
+        changed = self.memory.differ([(now, before) for _, now, before in watched] + others)
+        damaged = list(itertools.compress(watched, changed))
         if damaged:
             error = self._damage(side, *damaged[0])
             for _, now, before in damaged:
                 self.memory.copy(now, before)
             raise error
+        return changed[len(watched) :]
 
     def _damage(self, side: Side, buffer: Buffer, now: Block, before: Block) -> FaultError:
         name, size = buffer.plan.name, buffer.dtype.itemsize

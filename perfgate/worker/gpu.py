@@ -19,7 +19,7 @@ from perfgate.worker.memory import Block
 _THREADS = 256
 _POOLED_BYTES = 1 << 20
 _MOST_PAIRS = 2 * 3 * MAX_BUFFERS
-"""Both sides may bring their own buffers, and each has contents and two guard bands to watch."""
+"""Both sides may bring their own buffers, and each has two guard bands to watch and contents to compare."""
 
 
 class _Attachment:
@@ -121,7 +121,7 @@ class Device:
 
     def differ(self, pairs: Sequence[tuple[Block, Block]]) -> list[bool]:
         table = [(left.address, right.address, left.size) for left, right in pairs]
-        if table != self._listed:
+        if table != self._listed[: len(table)]:
             self.write(self._pairs.part(0, 24 * len(table)), np.array(table, np.uint64))
             self._listed = table
         return self._ask("differ", max(row[2] for row in table) // 16, self._pairs.address, rows=len(table))

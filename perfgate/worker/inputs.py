@@ -1,6 +1,7 @@
 """Seeded input values."""
 
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from perfgate.numerics.dtypes import Array, by_name
 from perfgate.spec.workload import BufferPlan
 from perfgate.system import host
+from perfgate.worker.memory import Block, Memory
 
 RANDOM = ("uniform", "normal", "integers")
 _PIECE, _MOST_THREADS = 1 << 18, 8
+_PATCH_VALUES, _PATCHES_A_DRAW = 4096, 128
 
 
 def generator(seed: int, name: str) -> np.random.Generator:
@@ -30,6 +33,21 @@ def draw(plan: BufferPlan, rng: np.random.Generator, count: int) -> Array:
     with ThreadPoolExecutor(min(host.cores(), _MOST_THREADS)) as pool:
         list(pool.map(fill, starts, rng.spawn(len(starts))))
     return values
+
+
+def patches(plan: BufferPlan, rng: np.random.Generator, memory: Memory) -> Iterator[tuple[Block, int]]:
+    """Runs of new values, each with the byte at which it goes, and valid until the next is taken.
+
+    Many are cut from one draw, each at a place of its own: drawing takes longer than a short kernel does.
+    """
+    count, width = min(plan.size, _PATCH_VALUES), by_name(plan.dtype).itemsize
+    stock = memory.allocate((count + 2 * _PATCH_VALUES) * width)
+    while True:
+        memory.write(stock, draw(plan, rng, stock.size // width))
+        sources = rng.choice(2 * _PATCH_VALUES, _PATCHES_A_DRAW, replace=False)
+        targets = rng.integers(plan.size - count + 1, size=_PATCHES_A_DRAW)
+        for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+            yield stock.part(source * width, count * width), target * width
 
 
 def _piece(plan: BufferPlan, rng: np.random.Generator, count: int) -> Array:

@@ -16,8 +16,7 @@ from perfgate.worker.memory import Block, HostMemory, Memory
 from perfgate.worker.protocol import Binary, Fault, FaultError, Heartbeat, Prepare, fault
 from perfgate.worker.reference import Reference
 
-FRESH_VALUES = 4096
-"""How many elements of each input are drawn anew before a timed round."""
+Timer = Callable[[Callable[[], int]], int]
 
 
 class Rig:
@@ -45,6 +44,7 @@ class Rig:
         """How many times each binary is loaded, and which of them is called."""
         self._calls: dict[tuple[Side, int], Callable[[], int]] = {}
         self._structured: set[str] = set()
+        self._patches: dict[str, Iterator[tuple[Block, int]]] = {}
         self._next_structure = 0.0
         self._drawn: dict[str, Array] | None = None
         self.draw(request.seed)
@@ -65,16 +65,26 @@ class Rig:
         self._drawn = self.standard = None
         for name, buffer in self.buffers.all.items():
             if buffer.plan.init in inputs.RANDOM and name not in self._structured:
-                count = min(buffer.plan.size, FRESH_VALUES)
-                first = int(rng.integers(buffer.plan.size - count + 1))
-                self.buffers.load(name, inputs.draw(buffer.plan, rng, count), first)
+                if name not in self._patches:
+                    self._patches[name] = inputs.patches(buffer.plan, rng, self.memory)
+                self.buffers.patch(name, *next(self._patches[name]))
         # Data with structure can only be drawn whole, so that is held to a third of the time.
         if self.reference and self._structured and (start := time.monotonic()) >= self._next_structure:
             for name, values in self.reference.inputs(rng).items():
                 self.buffers.load(name, values)
             self._next_structure = start + 3 * (time.monotonic() - start)
 
-    def call(self, side: Side, through: Callable[[Callable[[], int]], int] | None = None) -> int:
+    def call(self, side: Side, through: Timer | None = None) -> int:
+        duration = self._run(side, through)
+        self.buffers.audit(side)
+        return duration
+
+    def call_and_compare(self, side: Side, through: Timer) -> tuple[int, bool]:
+        """Also says whether the outputs have the standard's very bits, which spares asking how close they are."""
+        duration = self._run(side, through)
+        return duration, self.buffers.audit_and_compare(side)
+
+    def _run(self, side: Side, through: Timer | None) -> int:
         self.buffers.reset()
         try:
             with self._heartbeat.running(side):
@@ -87,7 +97,6 @@ class Rig:
             if "cudaErrorInsufficientDriver" in str(error):
                 raise fault(side, "unmeasured", "toolchain", error.note.text, error.fatal) from None
             raise FaultError(Fault(side, error.verdict, error.note, error.fatal)) from None
-        self.buffers.audit(side)
         return duration
 
     def consult_reference(self) -> dict[str, Array]:

@@ -117,13 +117,14 @@ def _steady(durations: list[int], sides: int) -> bool:
 
 def _round(rig: Rig, stopwatch: Stopwatch, sides: tuple[Side, ...], rng: np.random.Generator, agree: bool) -> list[int]:
     rig.refresh(rng)
-    durations = [rig.call(sides[0], stopwatch.time)]
-    if len(sides) > 1:
-        rig.adopt(sides[0])
-        durations.append(rig.call(sides[1], stopwatch.time))
-        if agree:
-            _verify(rig, sides[0], sides[1])
-    return durations
+    first = rig.call(sides[0], stopwatch.time)
+    if len(sides) == 1:
+        return [first]
+    rig.adopt(sides[0])
+    second, is_equal = rig.call_and_compare(sides[1], stopwatch.time)
+    if agree and not is_equal:
+        _verify(rig, sides[0], sides[1])
+    return [first, second]
 
 
 def _verify(rig: Rig, first: Side, second: Side) -> None:
