@@ -52,7 +52,7 @@ class Judgement(msgspec.Struct, frozen=True):
     p: float
     threshold: float
     slow_calls: bool = False
-    """The verdict rests on the share of slow calls, and `change` compares means."""
+    """The verdict rests on the share of slow calls, and `change` compares means, with the longest calls capped."""
 
 
 class Times(msgspec.Struct, frozen=True):

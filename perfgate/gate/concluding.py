@@ -68,7 +68,7 @@ def _row(row: Row, result: Race, verdict: Verdict, rules: Rules, *notes: Note) -
 def _caveats(result: Race, rules: Rules) -> Iterator[Note]:
     judgement, calls = result.judgement, len(result.times[result.clock]["head"])
     if judgement.slow_calls:
-        side = "head" if judgement.verdict == "slower" else "base"
+        side = "base" if judgement.verdict == "faster" else "head"
         yield Note("slow-calls", f"some of {side}'s calls are much slower than the rest, so the change compares means")
     if rules.repeat and calls < (least := least_calls(rules)):
         text = f"--repeat {calls} is too few to reach significance, whatever the times; it takes at least {least}"

@@ -5,6 +5,7 @@ import math
 from numbers import Real
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 from scipy.stats import mannwhitneyu
 
@@ -57,14 +58,16 @@ def judge(
     for direction, sign, first, second in tails:
         if verdict in ("slower", direction):
             break
-        extra = slow_calls.excess(first, second, alpha)
-        if extra is None or extra.change < math.log1p(threshold):
+        if (extra := slow_calls.excess(first, second, threshold, alpha)) is None:
             continue
+        low, high = sorted(math.expm1(sign * bound) for bound in extra.interval)
+        by_means = Judgement(direction, math.expm1(sign * extra.change), (low, high), 2 * extra.p, threshold, True)
         if 2 * extra.p < alpha:
-            low, high = sorted(math.expm1(sign * bound) for bound in extra.interval)
-            return Judgement(direction, math.expm1(sign * extra.change), (low, high), 2 * extra.p, threshold, True)
-        if direction == "slower" and extra.share >= 0.035 and extra.p < 0.25 * len(slow_calls.BANDS):
+            return by_means
+        if direction == "slower" and extra.share >= 0.035 and extra.p < 0.25 * slow_calls.CHOICES:
             verdict = "inconclusive"  # Too many slow calls to pass, too few to prove.
+            if by_means.change > 1:  # With the ranks' small estimate, it would pass when the budget ends.
+                return replace(by_means, verdict=verdict, p=min(by_means.p, 1.0))
 
     interval = None if bounds is None else (math.expm1(bounds[0]), math.expm1(bounds[1]))
     return Judgement(verdict, math.expm1(shift), interval, p, threshold)

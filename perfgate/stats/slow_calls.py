@@ -14,6 +14,9 @@ BANDS = ((1.5, math.inf), (2.5, math.inf), (2.0, 5.0))
 
 The second sees past a busy CPU's own slow calls, and the third past the long stalls of a shared GPU.
 """
+CHOICES = len(BANDS) + 1
+"""One more band lies far above all of the first sample, so that no amount of lesser noise can hide it."""
+_LIKELY = 0.05
 
 
 class Excess(NamedTuple):
@@ -25,13 +28,18 @@ class Excess(NamedTuple):
     interval: tuple[float, float]
 
 
-def excess(first: Samples, second: Samples, alpha: float) -> Excess | None:
+def excess(first: Samples, second: Samples, threshold: float, alpha: float) -> Excess | None:
+    """None unless slow calls raise the mean by the threshold."""
     typical = float(max(np.median(first), np.median(second)))
-    found = [each for low, high in BANDS if (each := _within(first, second, low * typical, high * typical, alpha))]
-    if not found:
+    bands = [(low * typical, high * typical) for low, high in BANDS]
+    bands.append((2 * max(float(first.max()), typical), math.inf))
+    every = (_within(first, second, *band, alpha) for band in bands)
+    if not (found := [each for each in every if each and each.change >= math.log1p(threshold)]):
         return None
     best = min(found, key=lambda each: each.p)
-    return best._replace(p=min(1.0, best.p * len(BANDS)))  # Pays for the choice of band.
+    # The surest band may be mostly noise, and cap the very calls that cost the most.
+    size = max((each for each in found if each.p <= max(best.p, _LIKELY)), key=lambda each: each.change)
+    return Excess(best.share, min(1.0, best.p * CHOICES), size.change, size.interval)  # Pays for the choice of band.
 
 
 def _within(first: Samples, second: Samples, low: float, high: float, alpha: float) -> Excess | None:

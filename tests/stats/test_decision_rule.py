@@ -117,6 +117,17 @@ def test_a_better_median_does_not_hide_a_worse_mean():
     assert perfgate.judge(noisy(1, 200), noisy(2, 200) * np.tile([3] + [0.95] * 9, 20)).verdict == "slower"
 
 
+@pytest.mark.parametrize(("count", "verdict"), [(50, "inconclusive"), (1000, "slower")])
+def test_rare_long_calls_show_at_their_size_on_a_busy_machine(count, verdict):
+    base, head = noisy(1, count), noisy(2, count)
+    base[::5] *= 4
+    head[::6] *= 4
+    head[22::25] = 500_000
+    result = perfgate.judge(base, head, 0.03)
+    assert (result.verdict, result.slow_calls) == (verdict, True)
+    assert result.change == pytest.approx(head.mean() / base.mean() - 1)
+
+
 def test_one_stall_of_the_machine_changes_nothing():
     head = noisy(2)
     head[40] *= 1000

@@ -103,6 +103,14 @@ def test_every_tenth_call_tripled_never_passes_on_a_busy_cpu():
     assert seen["slower"] >= 0.9 * seen.total()
 
 
+def test_rare_long_calls_never_pass_on_a_busy_cpu():
+    for trace in traces("wall"):
+        head = trace.head.copy()
+        head[24::25] *= 100
+        result = race(trace._replace(head=head))
+        assert (result.verdict in ("slower", "inconclusive"), result.change > 1) == (True, True)
+
+
 def test_events_pass_tripled_calls_only_where_the_row_admits_so_coarse_a_threshold():
     results = [race(tenth_tripled(trace)) for trace in traces("events")]
     assert all(2 * result.threshold > 0.2 for result in results if result.verdict == "same")
