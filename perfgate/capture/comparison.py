@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
-from perfgate.capture import changes, snapshot
+from perfgate.capture import changes, parameters, snapshot
 from perfgate.capture.changes import Changes, Differences, States
 from perfgate.capture.parameters import Parameter
 from perfgate.capture.snapshot import Launch, Snapshot
@@ -27,6 +28,7 @@ class Standard:
     equal_nan: bool
     signature: str | None = None
     ignore: tuple[str, ...] = ()
+    launches: int | None = None
 
 
 def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validation:
@@ -35,7 +37,7 @@ def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validat
     Raises `UnmeasurableError` where a pass would prove nothing.
     """
     signature = standard.signature or snapshot.record_of(reference).signature
-    first, second = _Side(reference, signature), _Side(other, signature)
+    first, second = (_Side(each, signature, standard.launches) for each in (reference, other))
     run = _Comparison(first, second, standard, _compared(first, second, standard.ignore))
     launches = min(len(side.record.launches) for side in (first, second))
     if launches < min(len(first.record.launches), len(second.record.times_ns)):
@@ -54,10 +56,12 @@ def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validat
                 "pass; tighten the tolerance, or check that its results leave through its arguments"
             )
     status: Status = "inputs-differ" if run.inputs else "wrong" if run.mismatches else "valid"
-    notes = [f"only the first {launches} of {totals[0]} launches were captured"] * (launches < min(totals))
+    notes = [f"only the first {launches} of {totals[0]} launches were compared"] * (launches < min(totals))
     notes += [f"not compared: {', '.join(standard.ignore)}"] * bool(standard.ignore)
     notes += [
-        f"only {each.length:,} values of {each.name} were compared" for each in first.types if each.length is not None
+        f"at most {each.length:,} values of {each.name} were compared"
+        for each in first.types
+        if each.length is not None
     ]
     if status == "valid" and 2 * run.work < run.written:
         notes.append("most values would pass even if they were never written; tighten the tolerance")
@@ -65,9 +69,10 @@ def compare(reference: Snapshot, other: Snapshot, standard: Standard) -> Validat
 
 
 class _Side:
-    def __init__(self, captured: Snapshot, signature: str | None) -> None:
-        self.snapshot, self.record = captured, snapshot.record_of(captured)
-        self.types = snapshot.parameters_of(self.record, signature)
+    def __init__(self, captured: Snapshot, signature: str | None, launches: int | None) -> None:
+        self.snapshot, whole = captured, snapshot.record_of(captured)
+        self.record = msgspec.structs.replace(whole, launches=whole.launches[:launches])
+        self.types, self.own_types = (snapshot.parameters_of(self.record, text) for text in (signature, None))
 
     def states(self, launch: Launch, index: int, dtype: str | None, preceding: bool = False) -> States | None:
         """With `preceding`, of the start of its allocation, if no other argument stands for that."""
@@ -112,6 +117,10 @@ def _compared(first: _Side, second: _Side, ignore: tuple[str, ...]) -> dict[int,
             )
         for side in (first, second):
             _refuse_hidden(side, index)
+        if known := parameters.contradicts(ours, [side.own_types[index] for side in (first, second)]):
+            raise UsageError(
+                f"signature: it has {ours.written} for {ours.name}, and the kernel takes {known.written or 'a pointer'}"
+            )
     return found
 
 

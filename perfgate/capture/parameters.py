@@ -31,6 +31,8 @@ _TYPES = {
 }
 _QUALIFIER = re.compile(r"\b(const|volatile|struct|enum|restrict|__restrict|__restrict__|__grid_constant__)\b")
 _INTEGER_WORDS = {"unsigned", "signed", "char", "short", "int", "long"}
+_STORAGE = (None, "int8", "uint8", "uint16")
+"""Types in which programs keep numbers of another type."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,18 @@ def by_hand(text: str) -> list[Parameter]:
         length = int(parts[2]) * _element(written)[1] if parts[2] else None
         found.append(replace(parameter, name=name, length=length))
     return found
+
+
+def contradicts(given: Parameter, known: list[Parameter]) -> Parameter | None:
+    """Returns the known type, if reading it as the given one could hide a difference and no other side has that."""
+    if any((given.dtype, given.depth) == (each.dtype, each.depth) for each in known):
+        return None
+    has_tolerance = "float" in (given.dtype or "")
+    for each in known:
+        is_misread = given.depth == each.depth and each.dtype not in _STORAGE and has_tolerance
+        if is_misread or given.depth < each.depth:
+            return each
+    return None
 
 
 def _parameter(written: str, index: int) -> Parameter:

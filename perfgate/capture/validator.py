@@ -84,11 +84,14 @@ class Validator:
     ) -> Validation:
         """`tolerance` is another name for `atol`. Raises `PerfgateError` if there is nothing to compare."""
         for each in (reference_snapshot, optimized_snapshot):
-            if not parameters.is_named((record := snapshot.record_of(each)).symbol, self._kernel):
-                raise UsageError(f"the snapshot is of {record.kernel}, not of {self._kernel}")
+            self._require_own(each)
         limits = Limits(atol if tolerance is None else tolerance, rtol)
-        standard = comparison.Standard(limits, equal_nan, self._signature, self._ignore)
+        standard = comparison.Standard(limits, equal_nan, self._signature, self._ignore, self._launches)
         return comparison.compare(reference_snapshot, optimized_snapshot, standard)
+
+    def _require_own(self, captured: Snapshot) -> None:
+        if not parameters.is_named((record := snapshot.record_of(captured)).symbol, self._kernel):
+            raise UsageError(f"the snapshot is of {record.kernel}, not of {self._kernel}")
 
 
 class Limits:

@@ -82,6 +82,7 @@ def run(
         except BrokenProgramError as error:
             last = f" (its last line: {error.log.splitlines()[-1]})" if error.log else ""
             raise UnmeasurableError(f"the reference: {error}{last}") from None
+        judge._require_own(reference)
         if save:
             reference.save(save)
         variants = list(map(compare, others))

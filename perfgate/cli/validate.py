@@ -26,7 +26,7 @@ from perfgate.report import validation
 @click.option("--working-dir", type=Path, default=Path(), metavar="FOLDER", help="Where the programs run.")
 @click.option("--signature", metavar="TEXT", help="The parameters, such as 'const float *x, float *y, int n'.")
 @click.option("--ignore", multiple=True, metavar="ARGUMENT", help="Do not compare this one. Repeatable.")
-@click.option("--launches", type=int, metavar="N", help="Capture only the first N. [default: all]")
+@click.option("--launches", type=int, metavar="N", help="Compare only the first N. [default: all]")
 @click.option("--save", type=click.Path(dir_okay=False, path_type=Path), help="Keep the reference's snapshot here.")
 @table_or_json
 def command(

@@ -106,6 +106,10 @@ def test_tolerances():
         ("runtime", "base", {"ignore": ["z"]}, "there is no argument 'z'"),
         ("runtime", "base", {"signature": "float *x"}, "it has 1 parameters"),
         ("runtime", "base", {"signature": "long x, float *y, int n"}, "holds pointers"),
+        ("runtime", "base", {"signature": "float *x, double *y, int n"}, r"double \* for y, .* takes float\*"),
+        ("runtime", "base", {"signature": "float *x, float *y, float n"}, "float for n, and the kernel takes int"),
+        ("half", "base", {"signature": "half *x, bfloat16 *y, int n"}, "for y, and the kernel takes __half"),
+        ("plain", "base", {"signature": "float x, float *y, int n"}, "float for x, and the kernel takes a pointer"),
         ("runtime", "base", {"limits": {"rtol": float("nan")}}, "rtol: nan"),
     ],
 )
@@ -117,8 +121,20 @@ def test_what_proves_nothing_is_an_error(name, variant, options, words):
 def test_what_is_given_by_hand():
     assert [compared("plain", each, signature=TYPES).status for each in ("honest", "short")] == ["valid", "wrong"]
     shortened = compared("runtime", "short", signature="const float *x, float y[999], int n")
-    assert (shortened.is_valid, "only 999 values of y" in shortened.summary()) == (True, True)
+    assert (shortened.is_valid, "at most 999 values of y" in shortened.summary()) == (True, True)
     assert "not compared: n" in compared("runtime", "fewer", signature=TYPES, ignore=["n"]).summary()
+    assert compared("runtime", "short", signature="float *x, int *y, int n").status == "wrong"
+    first_two = compared("several", "late", launches=2)
+    assert (first_two.is_valid, "only the first 2 of 3 launches" in first_two.summary()) == (True, True)
+
+
+def test_bytes_may_be_read_as_floats(tmp_path):
+    def as_bytes(record):
+        record["kernel"] = "twice(char const*, char*, int)"
+
+    snapshots = [load(edited(tmp_path, f"runtime-{each}.zip", as_bytes)) for each in ("base", "honest")]
+    assert not perfgate.Validator("unused", "twice").compare_snapshots(*snapshots)
+    assert perfgate.Validator("unused", "twice", signature=TYPES).compare_snapshots(*snapshots)
 
 
 def test_small_or_reordered_outputs(tmp_path):

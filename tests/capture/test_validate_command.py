@@ -61,6 +61,8 @@ def test_the_other_exit_codes_and_json(project):
     assert validate(project, "inputs").returncode == 3
     done = validate(project, more=["--opt-binary=kept", "--save=kept"])
     assert (done.returncode, "one of the things to compare" in done.stderr) == (2, True)
+    done = validate(project, more=["--kernel-name=thrice", "--save=other"])
+    assert (done.returncode, "not of thrice" in done.stderr, (project.path / "other").exists()) == (2, True, False)
     done = validate(project, "absent")
     assert (done.returncode, "there is no program" in done.stderr) == (2, True)
 
