@@ -25,7 +25,8 @@ def take(chosen: Selection, span: Span, options: Options) -> tuple[Selection, Sh
         key=lambda name: (name not in busy, name),
     )
     mine = set(names[index - 1 :: count])
-    terms = (sorted(options.cases), options.share(), options.force, options.strict, options.sanitize)
+    switches = (options.force, options.strict, options.sanitize, options.allow_unmeasured)
+    terms = (sorted(options.cases), options.share(), switches)
     plan = hashlib.sha256(ascii((names, terms, span.head_tree.identity)).encode()).hexdigest()[:16]
     note = Note(
         "shard", f"shard {index} of {count} has {len(mine)} of {len(names)} kernels; perfgate report merges them"
@@ -57,13 +58,19 @@ def count_whole_runs(saved: Sequence[tuple[str, Result]]) -> int:
                 raise UsageError(f"{copies[0][0]} and {copies[-1][0]} are both shard {index}/{count}; keep one")
         fullest = " and ".join(name for name, _ in max(by_index.values(), key=len)[:2])
         if missing := [f"{index}/{count}" for index in range(1, count + 1) if len(by_index[index]) < expected]:
-            alike = (
-                name for name, each in saved if each.shard and each.shard.count == count and each.shard.plan != plan
-            )
-            other = next(alike, None)
-            advice = f"{other} had other options or other files" if other else "give each shard's result once"
+            advice = _misfit(saved, count, plan) or "give each shard's result once"
             raise UsageError(f"missing beside {fullest}: shard {', '.join(missing[:8])}; {advice}")
     return whole
+
+
+def _misfit(saved: Sequence[tuple[str, Result]], count: int, plan: str) -> str | None:
+    for name, shard in ((name, each.shard) for name, each in saved if each.shard):
+        if shard.count != count:
+            return f"{name} is one of {shard.count} shards, not of {count}"
+        if shard.plan != plan:
+            options = "-k, --case, --threshold, --force, --strict, --sanitize and --allow-unmeasured"
+            return f"{name} had other options or other files ({options} must agree)"
+    return None
 
 
 def _machines(copies: list[tuple[str, Result]]) -> int:

@@ -167,14 +167,23 @@ def test_no_worker_loads_every_kernel(project, tmp_path, monkeypatch):
     assert max(loads.values()) == 2
 
 
-@pytest.mark.parametrize(("edit", "options"), [("", ["--threshold=500%"]), ("", ["-k", "double"]), ("more", [])])
-def test_shards_of_other_options_or_files_do_not_fit(project, cli, tmp_path, edit, options):
+@pytest.mark.parametrize(
+    ("edit", "options", "words"),
+    [
+        ("", ["--threshold=500%"], "had other options"),
+        ("", ["-k", "double"], "had other options"),
+        ("", ["--allow-unmeasured"], "had other options"),
+        ("more", [], "had other options or other files"),
+        ("", ["--shard=2/3"], "is one of 3 shards, not of 2"),
+    ],
+)
+def test_shards_of_other_options_or_files_do_not_fit(project, cli, tmp_path, edit, options, words):
     project.commit(kernel() | kernel("other"))
     for index, (text, more) in enumerate([("", []), (edit, options)], 1):
         project.write({"README": text})
         cli(project.path, "compare", "HEAD", f"--shard={index}/2", "-o", tmp_path / f"{index}.json", *more)
     done = cli(tmp_path, "report", "1.json", "2.json")
-    assert (done.returncode, "2.json had other options or other files" in done.stderr) == (2, True), done.stderr
+    assert (done.returncode, f"2.json {words}" in done.stderr) == (2, True), done.stderr
 
 
 def test_an_interrupt_stops_the_threads_of_every_gpu(project, tmp_path):
