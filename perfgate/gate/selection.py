@@ -64,7 +64,8 @@ def select(repository: Repository, base: Tree, head: Tree, options: Options) -> 
             rows.append(pair.row("identical"))
         else:
             changed.append(pair)
-    return Selection(rows, pairs, changed, Terms.of(options, before, after), list(_lock_files(base, head)))
+    notes = [*_lock_files(base, head), *_replacements(rows, pairs)]
+    return Selection(rows, pairs, changed, Terms.of(options, before, after), notes)
 
 
 def matched(
@@ -145,6 +146,13 @@ def _absent_submodules(base: Tree, head: Tree, roots: set[str]) -> list[str]:
 def _unseen(path: str) -> Row:
     text = f"submodule {path} changed and is not in this clone; run: git submodule update --init --recursive"
     return Row(kernel=path, verdict="unmeasured", notes=(Note("submodule", text),))
+
+
+def _replacements(rows: list[Row], pairs: list[Pair]) -> Iterator[Note]:
+    gone, new = [row.kernel for row in rows if row.verdict == "removed"], [pair.name for pair in pairs if not pair.base]
+    if gone and new:
+        text = f"{', '.join(new[:5])} was not compared with {', '.join(gone[:5])}, since git sees no source renamed"
+        yield Note("unmatched", f"{text}; if it is the same kernel, merge the rename before the rewrite")
 
 
 def _lock_files(base: Tree, head: Tree) -> Iterator[Note]:

@@ -99,6 +99,16 @@ def test_a_declaration_that_moves_away_from_its_source_is_followed(project):
     assert verdicts(gate(project, {TOML: toml, "src/double.c": source()}, after)) == {"twice:main": "slower"}
 
 
+def test_a_rename_that_git_cannot_see_is_noted(project):
+    rewritten = {
+        "kernels/twice/double.c": "void solve(const float *x, float *y, int n) { while (n--) y[n] = 2 * x[n]; }"
+    }
+    after = dict.fromkeys(kernel()) | kernel("twice", reference=None) | rewritten
+    result = gate(project, kernel(), after)
+    assert set(verdicts(result).values()) == {"new", "removed"}
+    assert any("twice was not compared with double" in note.text for note in result.notes)
+
+
 def test_a_kernel_that_only_moved_is_identical(project):
     assert verdicts(gate(project, kernel(), dict.fromkeys(kernel()) | kernel("twice"))) == {"twice": "identical"}
 
