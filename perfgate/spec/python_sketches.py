@@ -74,6 +74,8 @@ def _python(entry: str, function: ast.FunctionDef, arrays: Arrays, given: frozen
 
 def _reduction(result: ast.expr) -> dict[str, int | None]:
     """Empty unless the expression ends in one."""
+    if isinstance(result, ast.Call) and re.fullmatch(r"float|int|.*\.item", ast.unparse(result.func)):
+        return {"axis": None}
     if not (isinstance(result, ast.Call) and getattr(result.func, "attr", None) in _REDUCTIONS):
         return {}
     given = [each.value for each in result.keywords if each.arg in ("axis", "dim")] or result.args[-1:]

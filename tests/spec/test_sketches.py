@@ -86,6 +86,8 @@ def test_a_global_entry_and_host_pointers():
             "A[M * K] B[K * N] C[M * N]",
         ),
         ("k.py", "def f(x): return x.sum()", "x[N] result[1]"),
+        ("k.py", "def f(x): return float(x.sum())", "x[N] result[1]"),
+        ("k.py", "def f(x): return x.max().item()", "x[N] result[1]"),
         ("k.py", "def f(x): return np.sum(x * x, axis=-1)", "x[M, N] result[M]"),
         ("k.py", "def f(table, indices): return table[indices]", "table[N] indices[N] int64 integers(0, N) result[N]"),
     ],
