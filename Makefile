@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+INSTALL = $(VENV)/bin/pip install
 
 # The driver's CUDA version chooses the CuPy extra; with no driver there is none.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p' | head -n 1)
@@ -31,7 +32,7 @@ browser:
 		{ apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
 $(VENV)/bin/zizmor: | $(VENV)/.installed-dev$(GPU_EXTRA)
-	$(VENV)/bin/pip install --quiet zizmor==1.32.0
+	$(INSTALL) --quiet zizmor==1.32.0
 
 $(VENV)/linters/bin/actionlint: | $(VENV)/bin/pip
 	$(if $(CONDA_CLIENT),,$(error actionlint comes from conda-forge; install micromamba or conda))
@@ -42,9 +43,9 @@ $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-run$(GPU_EXTRA): pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable '.$(if $(GPU_EXTRA),[$(GPU_EXTRA)])'
+	$(INSTALL) --quiet --editable '.$(if $(GPU_EXTRA),[$(GPU_EXTRA)])'
 	touch $@
 
 $(VENV)/.installed-dev$(GPU_EXTRA): pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]'
+	$(INSTALL) --quiet --editable '.[dev$(if $(GPU_EXTRA),$(comma)$(GPU_EXTRA))]'
 	touch $@
