@@ -4,13 +4,17 @@ python benchmarks/peers.py gpu [RUNS]    # needs cuda-bench[compare], PyTorch an
 python benchmarks/peers.py cpu [RUNS]    # needs asv
 """
 
+import contextlib
 import json
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -25,8 +29,34 @@ Outcome = tuple[float, float | None, Counter]
 
 def perfgate(root: Path, *revisions: str) -> Outcome:
     seconds, done = suite.python(root, "-m", "perfgate", "compare", *revisions, "--force", "--format", "json")
-    rows = json.loads(done.stdout)["rows"]
+    return outcome_of(seconds, done.stdout)
+
+
+def outcome_of(seconds: float, report: str) -> Outcome:
+    rows = json.loads(report)["rows"]
     return seconds, sum(row["seconds"] for row in rows), Counter(row["verdict"] for row in rows)
+
+
+@contextlib.contextmanager
+def watching(root: Path) -> Iterator[Callable[[Path], Outcome]]:
+    """Yields a tool that saves a file, and waits for the verdict of `compare --watch`."""
+    report = root.with_name("watch.json")
+    command = [sys.executable, "-m", "perfgate", "compare", "HEAD", "--force", "--watch", "-o", report]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as watch:
+        verdicts = (line for line in watch.stderr if "waiting for a change" in line)
+
+        def save(root: Path) -> Outcome:
+            time.sleep(2)  # Nobody saves again at once, and perfgate prepares its next processes meanwhile.
+            start = time.monotonic()
+            (root / "notes.txt").write_text(str(start))
+            next(verdicts)
+            return outcome_of(time.monotonic() - start, report.read_text())
+
+        try:
+            next(verdicts)
+            yield save
+        finally:
+            watch.terminate()
 
 
 def both_sides(root: Path, *words: str) -> tuple[float, float]:
@@ -87,6 +117,8 @@ def main(device: str, runs: int = 5) -> None:
                 "do_bench and Mann-Whitney": do_bench,
             }
             compare_tools(suite.gpu_repository(root), tools, runs, slow="NVBench, defaults")
+            with watching(root) as save:
+                compare_tools(root, {"perfgate, again under --watch": save}, runs)
         else:
             import asv_project
 

@@ -148,5 +148,9 @@ class Device(ABC):
         """Returns a function that waits until the device has finished all its work."""
         return lambda: None
 
+    def take_pending_error(self) -> str | None:
+        """Returns and clears an error that Python code has left unread, and that its next call would run into."""
+        return None
+
     @abstractmethod
     def measure_ceilings(self, compiler: Sequence[str]) -> Ceilings: ...

@@ -90,6 +90,11 @@ class Cuda(Device):
 
         return synchronize
 
+    def take_pending_error(self) -> str | None:
+        from perfgate.devices.cuda import shared_runtime
+
+        return shared_runtime.take_last_error()
+
     def measure_ceilings(self, compiler: Sequence[str]) -> Ceilings:
         from perfgate.devices.cuda import ceilings
 

@@ -107,7 +107,7 @@ class PythonRunner(Runner):
         return all(naming.is_selected(arrival, globs) for globs in (self.options.cases, self.pair.rules.speed_only))
 
     def _check(self, paired: BenchmarkPair) -> tuple[PlannedCase, bool] | None:
-        """Also says whether it fails on every side. Returns None if it must be tried again with one side at a time."""
+        """Also says whether its code fails on every side. Returns None to have it tried with one side at a time."""
         self._paused = {}
         if paired.arrival.gpu:
             self.pool.use_gpu(paired.arrival.gpu)
@@ -131,7 +131,9 @@ class PythonRunner(Runner):
         activity = {side: each.summary.activity for side, each in warm.items() if each.summary.activity}
         self._found[name] = _Found(paired.index, result, activity)
         fails_everywhere = len(errors) == len(self._sides.environments) and not warm
-        return naming.planned(name, arrival.labels, tuple({*warm, "head"})), fails_everywhere
+        # A script never sees perfgate's own errors, so its carrying on does not mean that it expected one.
+        may_be_skipped = fails_everywhere and not any(each.is_ours for each in errors)
+        return naming.planned(name, arrival.labels, tuple({*warm, "head"})), may_be_skipped
 
     def _varying(self, paired: BenchmarkPair) -> Labels:
         first = next(each for each in self._discovery.runs["head"].arrivals if each.title == paired.arrival.title)

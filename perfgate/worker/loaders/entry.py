@@ -29,7 +29,7 @@ class Entry(abc.ABC):
         return
 
     def swallowed_error(self) -> str | None:
-        """Returns a device error that the last call read and carried on from."""
+        """Returns a device error that the last call carried on from."""
         return None
 
     def take_seen(self) -> tuple[str, ...]:

@@ -128,6 +128,9 @@ class PythonEntry(Entry):
         if len(sys.modules) != len(self._known):
             self._verify_modules()
 
+    def swallowed_error(self) -> str | None:
+        return DEVICES[self._binary.device].take_pending_error()
+
     def take_seen(self) -> tuple[str, ...]:
         return self._reads.take()
 
@@ -160,9 +163,10 @@ class PythonEntry(Entry):
     def _running(self, fatal: bool) -> Iterator[None]:
         try:
             yield
-        except CallError:
-            raise
         except (Exception, SystemExit) as error:
+            self.swallowed_error()  # Left unread, it would fail the next call too.
+            if isinstance(error, CallError):
+                raise
             self._synchronize()  # If a CUDA error lies behind the exception, this raises it as a fatal one.
             raise self._failure(error, fatal) from None
 

@@ -55,7 +55,8 @@ def test_a_suite_with_a_graph_and_pytorchs_profiler(project):
     rows = {row.case: row for row in result.rows}
     plain = rows["plain"].head.median_ns
     assert rows["graph"].head.median_ns == pytest.approx(plain, rel=0.1)
-    if rows["after the profiler"].verdict == "unmeasured":
+    if rows["after the profiler"].head is None:
+        assert rows["after the profiler"].verdict == "unmeasured", said(result)
         assert "PERFGATE_CLOCK=events" in said(result)
     else:
         assert rows["after the profiler"].head.median_ns == pytest.approx(plain, rel=0.1)

@@ -4,7 +4,7 @@ import pytest
 
 import perfgate
 from suite_toys import RUN, cases, gate_suite, library, outcome, script, table
-from toys import said
+from toys import codes, said
 
 SWEEP = """
 import timeit
@@ -120,6 +120,22 @@ def test_a_failure_in_base_alone_is_fixed(project):
 def test_a_failure_that_the_script_expects_on_both_sides_is_skipped(project):
     result = gate_suite(project, script(FORGIVING) | failing_on("a", "1 / 0"), {})
     assert cases(result) == {"a": "skipped", "b": "same"}
+
+
+@pytest.mark.parametrize(("error", "code"), [("CuptiError", "no-clock"), ("KeyError", "internal")])
+def test_a_failure_of_perfgates_own_on_both_sides_is_not_the_scripts_skip(project, error, code):
+    breaks_timing = f"""
+    from unittest import mock
+    from perfgate.devices.cuda.cupti import CuptiError
+
+    perfgate.measure("a", lambda: lib.work(values))
+    with mock.patch("perfgate.injected.timing.TimedBatch.end", side_effect={error}):
+        perfgate.measure("b", lambda: lib.work(values))
+    """
+    result = gate_suite(project, script(breaks_timing) | library(), {})
+    assert cases(result) == {"a": "same", "b": "unmeasured"}
+    assert code in codes(result)
+    assert result.exit_code == 3
 
 
 @pytest.mark.parametrize("has_base", [True, False])
