@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import operator
 import os
 import posixpath
 import threading
@@ -56,9 +57,12 @@ class Builder:
         self._cache = cache.Cache(cache.home())
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self.compiler = functools.cache(functools.partial(compilers.find, scratch=scratch))
+        self._once = functools.cache(operator.call)
+        self._key_lock = threading.Lock()
 
     def build(self, toolchain: Toolchain, tree: Tree, spec: Spec, scan: IncludeScan, arch: str) -> Built:
-        key = self._key(toolchain, tree, spec, scan, arch)
+        with self._key_lock:  # Or every thread would work out the cached parts of the key for itself.
+            key = self._key(toolchain, tree, spec, scan, arch)
         with self._locks[key]:
             entry = self._cache.get(key)
             if entry is None or any(_blob(tree, spec, path) != blob for path, blob in entry.inside.items()):
@@ -106,7 +110,7 @@ class Builder:
         inputs = (
             _own_code_digest(),
             [self._installed(name) for name in toolchain.compilers(spec)],
-            toolchain.other_inputs(),
+            self._once(toolchain.other_inputs),
             [os.environ.get(name) for name in _COMPILER_VARIABLES],
             (
                 toolchain.BINARY_NAME,

@@ -119,6 +119,10 @@ class Version:
         return {each: self.tree.blob(posixpath.join(folder, each)) for each in names}
 
     @cached_property
+    def reference_stands_alone(self) -> bool:
+        return references.stands_alone(self.tree, self.spec)
+
+    @cached_property
     def reference_inputs(self) -> dict[str, str | None]:
         """Those, and every other file that can change what the reference gives."""
         return {**self.reference_files, **references.inputs_of(self.tree, self.spec)}

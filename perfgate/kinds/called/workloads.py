@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from perfgate import messages
 from perfgate.build import import_paths
-from perfgate.build.dependencies import references
 from perfgate.errors import UnmeasurableError
 from perfgate.kinds.called.kind import kind_of
 from perfgate.kinds.runner import BuiltPair, BuiltVersion
@@ -142,7 +141,7 @@ def with_reference(workload: Workload, side: BuiltVersion) -> Workload:
     if spec.reference is None:
         return replace(workload, reference_file=None, has_reference=False, has_check=False)
     file = spec.path(spec.reference)
-    root = tree.checkout_with([file]) if references.stands_alone(tree, spec) else tree.checkout()
+    root = tree.checkout_with([file]) if side.version.reference_stands_alone else tree.checkout()
     checkout = import_paths.checkout_for(tree, spec, root, file, posixpath.dirname(file))
     return replace(
         workload,
