@@ -75,6 +75,41 @@ def test_a_library_that_starts_a_thread_is_imported_afresh(project, install):
         assert verdicts(each) == {"double:main": "slower"}, said(each)
 
 
+ALLOCATOR = """
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <unistd.h>
+static void *idle(void *unused) { pause(); return unused; }
+void start(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, idle, 0);
+    pthread_setname_np(thread, "jemalloc_bg_thd");
+}
+"""
+
+
+def test_jemallocs_thread_does_not_stop_the_preloading(project, install, tmp_path):
+    """PyArrow starts one, and pandas, scikit-learn and transformers import PyArrow wherever it is installed."""
+    library = tmp_path / "allocator.so"
+    subprocess.run(["cc", "-shared", "-pthread", "-o", library, "-xc", "-"], input=ALLOCATOR, text=True, check=True)
+    imports = install(f"import ctypes\nctypes.CDLL({str(library)!r}).start()")
+    gate(project, python_kernel(top="import heavy"), {SCRIPT: script(top="import heavy", micros=3000)})
+    imports()
+    assert verdicts(again(project)) == {"double:main": "slower"}
+    assert imports() == 1
+
+
+def test_triton_hashes_its_own_files_once_for_all_processes(project, install, tmp_path):
+    hashes = install()
+    (runtime := tmp_path / "site-packages/triton/runtime").mkdir(parents=True)
+    (runtime / "cache.py").write_text(f"import functools\n@functools.cache\ndef triton_key(): exec({LOGGED!r})")
+    options = {"top": "from triton.runtime.cache import triton_key", "body": "triton_key(); return 2 * x"}
+    gate(project, python_kernel('arrays = "numpy"', **options), {SCRIPT: script(micros=3000, **options)})
+    hashes()
+    assert verdicts(again(project)) == {"double:main": "slower"}
+    assert hashes() == 1
+
+
 def test_a_variable_that_head_sets_reaches_the_library(project, install):
     install("GAIN = int(os.environ.get('HEAVY_GAIN', 2))")
     body = "return heavy.GAIN * x"

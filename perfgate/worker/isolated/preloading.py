@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,6 +21,8 @@ from perfgate.worker.protocol import Binary
 _NEVER_PRELOADED = frozenset(("cupy", "numba", "jax", "warp", "tilelang", "cutlass"))
 _ALWAYS_IMPORTED = sys.stdlib_module_names | {"__main__", "perfgate", "numpy", "torch"}
 """A plain server may have these too."""
+_FORK_SAFE_THREADS = (b"jemalloc_bg_thd",)
+"""PyArrow's allocator starts this one, and does without it in a forked child."""
 _NOT_INITIALISED = 3
 
 
@@ -102,6 +105,8 @@ def import_all(modules: Sequence[str], forbidden: frozenset[str], work_tree: str
         holds_too_much = any(_is_forbidden(each, forbidden, work_tree) for each in new)
         if holds_too_much or _has_opened_gpu() or _count_threads() > threads:
             return index
+    with contextlib.suppress(Exception):  # Triton hashes its own 400 MB at each process's first launch.
+        sys.modules["triton.runtime.cache"].triton_key()
     return None
 
 
@@ -128,7 +133,13 @@ def _count_threads() -> int:
         if (process := os.fork()) == 0:
             os._exit(0)
         os.waitpid(process, 0)
-    return len(os.listdir("/proc/self/task"))
+    return sum(_thread_name(thread) not in _FORK_SAFE_THREADS for thread in os.listdir("/proc/self/task"))
+
+
+def _thread_name(thread: str) -> bytes | None:
+    with contextlib.suppress(OSError):  # It has ended meanwhile.
+        return Path("/proc/self/task", thread, "comm").read_bytes().strip()
+    return None
 
 
 def stored(binary: Binary) -> Imports | None:
