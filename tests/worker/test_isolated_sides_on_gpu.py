@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import perfgate
 from cuda_toys import CUDA_SOURCE, LAUNCH, cuda_kernel, device_function, launcher
 from python_toys import IN_PLACE, SCRIPT, python_kernel
 from toys import codes, gate, said, verdicts
@@ -49,6 +50,37 @@ def test_a_header_that_cupys_cache_ignores_is_measured_and_explained(project):
     assert result.rows[0].clock == "device", said(result)
     assert "block 256 → 512" in said(result)
     assert "shared-gpu" not in codes(result)
+
+
+TRITON = """
+import torch, triton, triton.language as tl
+import parts
+
+@triton.jit
+def scale(x, y, n):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(y + at, parts.shifted(tl.load(x + at, mask=at < n)) * parts.GAIN, mask=at < n)
+
+def solve(x, y, n):
+    scale[(triton.cdiv(n, 1024),)](x, y, n)
+"""
+PARTS = """
+import triton, triton.language as tl
+GAIN = tl.constexpr(2.0)
+
+@triton.jit
+def shifted(value):
+    return value + 0.0
+"""
+
+
+def test_tritons_kept_cache_hides_no_change_to_a_helper_or_a_constant(project):
+    pytest.importorskip("triton")
+    project.commit(python_kernel(buffers=IN_PLACE) | {SCRIPT: TRITON, "parts.py": PARTS})
+    for old, new, verdict in (("0.0", "0.00", "same"), ("0.0", "1.0", "wrong"), ("2.0", "3.0", "wrong")):
+        project.write({"parts.py": PARTS.replace(old, new)})
+        result = perfgate.compare("HEAD", None, project.path, cases=["main"], force=True, threshold="50%")
+        assert verdicts(result) == {"double:main": verdict}, said(result)
 
 
 def test_a_launcher_rewritten_in_python_has_the_same_device_time(project):
