@@ -56,6 +56,7 @@ class Cause(StrEnum):
     NOTHING_CHECKED = "nothing-checked"
     PIN_UNAVAILABLE = "pin-unavailable"
     REFERENCE = "reference"
+    SELF_PACED = "self-paced"
     SHADOWED = "shadowed"
     WORKING_TREE_LEAK = "stray"
     UNCAPTURABLE = "uncapturable"

@@ -326,6 +326,11 @@ HARNESS_BESIDE_TIMERS = Message(
 KERNELS_UNSEEN = Message(
     Cause.NO_CAPTURE, 'its kernels could not be timed: {reason}; harness = "process" times the whole command'
 )
+SELF_PACED = Message(
+    Cause.SELF_PACED,
+    "`{program}` decides by the clock how often to repeat its work, so its wall time does not show its speed; "
+    "give it a fixed number of iterations, or declare the function with `perfgate init FILE`",
+)
 NEW_KERNEL_WITHOUT_TOTAL = Message(
     Cause.INCOMPARABLE, "nothing to compare: only head launches this, and launch counts vary, so there is no total"
 )

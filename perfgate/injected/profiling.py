@@ -59,7 +59,7 @@ def _function_name(code: Any, root: str) -> str | None:
     if code.co_filename.startswith(_OUR_FOLDER) or code.co_filename in (cProfile.__file__, contextlib.__file__):
         return None
     file = code.co_filename.removeprefix(f"{root}/").rpartition("-packages/")[2]
-    place = os.path.basename(file) if os.path.isabs(file) else file
+    place = os.path.basename(file) if os.path.isabs(file) else file or "generated code"
     return f"{getattr(code, 'co_qualname', code.co_name)} ({place})".encode(errors="replace").decode()
 
 

@@ -38,6 +38,8 @@ class RowChecker:
             return Omitted("skipped", (messages.BENCHMARK_SKIPPED(reason=new.skipped),))
 
         results: dict[Side, RowResult] = {"base": old, "head": new} if old else {"head": new}
+        if note := next((each.why_meaningless for each in results.values() if each.why_meaningless), None):
+            return Unchecked((note,))
         passed = Passed(
             self._notes,
             checked=self._checker.fallback if self._checker.has_test else "exit-status",

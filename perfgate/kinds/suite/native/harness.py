@@ -20,6 +20,8 @@ class RowResult:
     """The reason that the benchmark gave."""
     failure: Note | None = None
     peak_bytes: int | None = None
+    why_meaningless: Note | None = None
+    """Set if its time says nothing about the speed of its code."""
 
 
 class Harness(ABC):

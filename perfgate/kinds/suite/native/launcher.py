@@ -55,21 +55,25 @@ class Launcher:
         """These are added to every program's own."""
 
     def run(
-        self, invocation: Invocation, arguments: Sequence[str] = (), variables: Mapping[str, str] | None = None
+        self,
+        invocation: Invocation,
+        arguments: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        timeout: float | None = None,
     ) -> FinishedRun:
         """`arguments` replace the invocation's. Raises `SideError` unless it ends with status 0."""
         env = {**invocation.env, **self.variables, **(variables or {})}
         command = [*invocation.command, *arguments]
         if NVBENCH_VARIABLE in invocation.env:  # A script may have parsed its own command line before NVBench does.
             env[NVBENCH_VARIABLE], command = json.dumps(arguments), list(invocation.command)
-        report = self.folder / "stopwatch"
+        report, timeout = self.folder / "stopwatch", timeout or self._timeout
         with _on_cores(invocation.cores):
             status, output = self._pool.run_alone(
-                [str(self._stopwatch), str(report), *command], invocation.folder, env, self._timeout
+                [str(self._stopwatch), str(report), *command], invocation.folder, env, timeout
             )
         output = output.replace(f"{self._root}/", "")
         if status is None:
-            raise SideError(messages.SUITE_HUNG(limit=self._timeout, detail=processes.last_words(output) or None))
+            raise SideError(messages.SUITE_HUNG(limit=timeout, detail=processes.last_words(output) or None))
         if status:
             raise SideError.of_exit(invocation.name, status, output)
         nanoseconds, peak_bytes = map(int, report.read_text().split())

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from perfgate import messages
+from perfgate.kinds.suite.native import pacing
 from perfgate.kinds.suite.native.harness import Harness, RowResult
 
 ROW = "whole process"
@@ -13,7 +15,12 @@ class WholeProcess(Harness):
         runs = [self.launcher.run(self.invocation)]
         if runs[0].nanoseconds < _QUICK_NS:  # Threads make the peak vary, and the least of a few runs varies less.
             runs += (self.launcher.run(self.invocation) for _ in range(2))
-        self._first = RowResult(runs[0].nanoseconds, peak_bytes=min(each.peak_bytes for each in runs))
+        is_self_paced = pacing.is_self_paced(self.invocation, self.launcher, runs)
+        self._first = RowResult(
+            runs[0].nanoseconds,
+            peak_bytes=min(each.peak_bytes for each in runs),
+            why_meaningless=messages.SELF_PACED(program=self.invocation.name) if is_self_paced else None,
+        )
 
     def rows(self) -> dict[str, RowResult]:
         return {ROW: self._first}
