@@ -12,9 +12,9 @@ def take_last_error() -> str | None:
     error = None
     for major in _MAJORS:
         with contextlib.suppress(OSError):  # This process has not loaded that version.
-            runtime = ctypes.CDLL(f"libcudart.so.{major}", os.RTLD_NOLOAD)
-            if status := runtime.cudaGetLastError():
-                name, text = runtime.cudaGetErrorName, runtime.cudaGetErrorString
+            library = ctypes.CDLL(f"libcudart.so.{major}", os.RTLD_NOLOAD)
+            if status := library.cudaGetLastError():
+                name, text = library.cudaGetErrorName, library.cudaGetErrorString
                 name.restype = text.restype = ctypes.c_char_p
                 error = f"{name(status).decode()}: {text(status).decode()}"
     return error
