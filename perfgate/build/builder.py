@@ -58,6 +58,7 @@ class Builder:
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self.compiler = functools.cache(functools.partial(compilers.find, scratch=scratch))
         self._once = functools.cache(operator.call)
+        """Calls a function the first time that it is given, and remembers the answer for this run."""
         self._key_lock = threading.Lock()
 
     def build(self, toolchain: Toolchain, tree: Tree, spec: Spec, scan: IncludeScan, arch: str) -> Built:

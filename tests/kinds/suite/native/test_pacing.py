@@ -19,15 +19,14 @@ int main() {{
     double start = {clock}();
     for (; {condition}; calls++)
         for (volatile int step = 0; step < {steps}; step++) {{}}
-    {report};
+    printf("%.0f ns a call\\n", ({clock}() - start) / calls * 1e9);
 }}
 """
-REPORT = 'printf("%.0f ns a call\\n", ({clock}() - start) / calls * 1e9)'
 FOR_A_TIME = "{clock}() - start < 0.3"
 
 
-def gate_tenfold_work(project, clock="monotonic", condition=FOR_A_TIME, report=REPORT):
-    parts = {"clock": clock, "condition": condition.format(clock=clock), "report": report.format(clock=clock)}
+def gate_tenfold_work(project, clock="monotonic", condition=FOR_A_TIME):
+    parts = {"clock": clock, "condition": condition.format(clock=clock)}
     base, head = ({"main.c": PROGRAM.format(steps=steps, **parts)} for steps in (1000, 10_000))
     return gate_suite(project, base, head, build="cc -O2 main.c", run="./a.out")
 
