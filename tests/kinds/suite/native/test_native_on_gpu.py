@@ -3,7 +3,7 @@
 import pytest
 
 from suite_toys import cases, gate_suite
-from toys import said
+from toys import codes, said
 
 pytestmark = [pytest.mark.gpu, pytest.mark.nvcc]
 
@@ -31,6 +31,23 @@ int main() {{
         MORE;
     }}
     return cudaDeviceSynchronize();
+}}
+"""
+TIMES_ITSELF = f"""
+#include <chrono>
+#include <cstdio>
+__global__ void spin(int cycles) {{ {SPIN} }}
+int main() {{
+    cudaFree(0);
+    const auto start = std::chrono::steady_clock::now();
+    auto seconds = [&] {{ return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(); }};
+    int calls = 0;
+    for (; CONDITION; calls++) {{
+        spin<<<1, 32>>>(500000);
+        cudaDeviceSynchronize();
+    }}
+    printf("%d calls in %f s\\n", calls, seconds());
+    return cudaGetLastError();
 }}
 """
 NVBENCH = f"""
@@ -103,6 +120,15 @@ def test_a_program_that_opens_the_gpu_and_launches_nothing_is_timed_whole(projec
     files = {"main.cu": "int main() { return cudaFree(0); }"}
     result = gate_suite(project, files, {}, build="nvcc main.cu", run="./a.out", repeat=2)
     assert list(cases(result)) == ["whole process"], said(result)
+
+
+@pytest.mark.parametrize(("condition", "is_self_paced"), [("calls < 1000", False), ("seconds() < 4", True)])
+def test_a_whole_cuda_program_is_unmeasured_only_if_its_own_clock_stops_it(project, condition, is_self_paced):
+    files = {"main.cu": f"#define CONDITION {condition}\n{TIMES_ITSELF}"}
+    files[".perfgate.toml"] = '[suites.s]\nbuild = "nvcc -arch=native main.cu"\nrun = "./a.out"\nharness = "process"\n'
+    result = gate_suite(project, files, {}, repeat=1)
+    assert list(cases(result)) == ["whole process"], said(result)
+    assert ("self-paced" in codes(result)) == is_self_paced, said(result)
 
 
 def test_a_cpp_nvbench_program_keeps_the_users_benchmarks_and_axes(project):
