@@ -1,6 +1,7 @@
 """A machine-wide lock that lets only one run use a device at a time, whichever user started it."""
 
 import contextlib
+import importlib
 import math
 import os
 import time
@@ -9,6 +10,11 @@ from collections.abc import Callable, Iterator
 LONGEST_WAIT, NO_LIMIT = 900, math.inf
 # Not TMPDIR, which differs between users and between CI runners on one machine.
 _PLACES = ("/dev/shm", "/tmp")
+
+
+def import_library() -> None:
+    """Spares `hold` a slow import."""
+    importlib.import_module("filelock")
 
 
 @contextlib.contextmanager

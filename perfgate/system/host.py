@@ -57,6 +57,11 @@ def free_memory() -> int:
     return free
 
 
+def resident_bytes(process: int) -> int:
+    """It is 0 for a process that has died and has not been waited for."""
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 @functools.cache
 def _cpu_info() -> dict[str, str]:
     return _fields("/proc/cpuinfo")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from perfgate.devices.base import Memory, OpenDevice
-from perfgate.worker.isolated.parent import RemoteCall
+from perfgate.worker.isolated.side_process import RemoteCall
 from perfgate.worker.protocol import CountMemory
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -19,7 +19,7 @@ from perfgate.system.progress import Progress, Step, silent
 from perfgate.system.scratch import Scratch
 from perfgate.worker.client import WorkerProcess
 from perfgate.worker.handle import WorkerHandle
-from perfgate.worker.protocol import FaultError, Opened, Probe
+from perfgate.worker.protocol import FaultError, Opened, Probe, Probed
 
 MOST_LOADED = 128
 """Binaries in one worker. They cannot be unloaded, and a process runs out of mappings at about 1,800."""
@@ -177,7 +177,9 @@ class WorkerPool:
         if self._gpu is None:
             process = self._new_process(CUDA)
             try:
-                self._gpu = process.ask(Probe()).gpu
+                process.send(Probe())
+                device_lock.import_library()  # The driver is slow to start, so this costs no time.
+                self._gpu = cast(Probed, process.receive()).gpu
                 process.send(Probe())  # A spare has an answer pending.
                 self._spare = process
             except FaultError as error:

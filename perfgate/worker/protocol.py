@@ -176,6 +176,8 @@ class Prime(Request[Done], frozen=True):
     """Lets the isolated sides compile and tune themselves, in fresh processes if theirs ran an earlier attempt."""
 
     attempt: int
+    later_attempts: int = 0
+    """How many more are likely to follow."""
 
 
 class Sample(Request[Sampled], frozen=True):

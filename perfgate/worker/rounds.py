@@ -15,7 +15,7 @@ from perfgate.devices.cpu.timer import WallTimer
 from perfgate.results import Clock, Side, TimeSeries
 from perfgate.worker import own_check
 from perfgate.worker.checks import confirmed_disagreement
-from perfgate.worker.isolated.parent import SideProcess
+from perfgate.worker.isolated.side_process import SideProcess
 from perfgate.worker.loaded_case import LoadedCase
 from perfgate.worker.protocol import Sample
 

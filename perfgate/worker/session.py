@@ -15,8 +15,9 @@ from perfgate.results import TimeSeries
 from perfgate.spec.workload import Workload
 from perfgate.worker import buffers, checks, rounds
 from perfgate.worker.heartbeat import Heartbeat
-from perfgate.worker.isolated.parent import IsolatedSides, RemoteCall
+from perfgate.worker.isolated.parent import IsolatedSides
 from perfgate.worker.isolated.remote_timer import RemoteTimer
+from perfgate.worker.isolated.side_process import RemoteCall
 from perfgate.worker.loaded_case import LoadedCase
 from perfgate.worker.loaders.entry import Entry, load
 from perfgate.worker.peaks import PeakCounter
@@ -92,7 +93,7 @@ class WorkerSession:
         return msgspec.structs.replace(passed, seen=self._isolated.take_seen())
 
     def _prime(self, request: Prime) -> Done:
-        self._isolated.start_attempt(request.attempt)
+        self._isolated.start_attempt(request.attempt, request.later_attempts, self._opened.memory)
         if not self._isolated.one_at_a_time:
             for side in self._case.sides * _PRIMING_CALLS:
                 self._case.call(side)

@@ -83,6 +83,18 @@ def test_tritons_kept_cache_hides_no_change_to_a_helper_or_a_constant(project):
         assert verdicts(result) == {"double:main": verdict}, said(result)
 
 
+def test_a_library_that_imports_pytorchs_compiler_is_preloaded(project, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "compiling.py").write_text("import torch._dynamo")
+    (site / "later.py").write_text(f"with open({str(log := tmp_path / 'log')!r}, 'a') as log: log.write('x')")
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
+    entry = {SCRIPT: f"import compiling, later\n{RAW}"}
+    result = gate(project, raw() | entry, {HEADER: device_function(cycles=60_000)}, cases=["main"])
+    assert verdicts(result) == {"double:main": "slower"}, said(result)
+    assert log.read_text() == "xxx"  # Once for each side, and once for the server of the six that confirmed.
+
+
 def test_a_launcher_rewritten_in_python_has_the_same_device_time(project):
     result = gate(
         project, cuda_kernel(launcher(cycles=900_000)), raw(cycles=900_000) | {CUDA_SOURCE: None}, cases=["main"]

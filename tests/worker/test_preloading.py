@@ -99,6 +99,16 @@ def test_jemallocs_thread_does_not_stop_the_preloading(project, install, tmp_pat
     assert imports() == 1
 
 
+def test_cupys_other_packages_do_not_stop_the_preloading(project, install):
+    """A GPU side has imported CuPy. PyTorch's compiler then walks sys.modules, which makes CuPy import cupyx."""
+    imports = install(cupy="", cupyx="import cupy")
+    top = "import cupyx, heavy"
+    gate(project, python_kernel('arrays = "numpy"', top=top), {SCRIPT: script(top=top, micros=3000)})
+    imports()
+    assert verdicts(again(project)) == {"double:main": "slower"}
+    assert imports() == 1
+
+
 def test_triton_hashes_its_own_files_once_for_all_processes(project, install, tmp_path):
     hashes = install()
     (runtime := tmp_path / "site-packages/triton/runtime").mkdir(parents=True)

@@ -34,7 +34,9 @@ class CalledSampler(Sampler):
             self._worker = caller.worker
             self._worker.prepare(self._setup)
             if caller.has_isolated_sides:
-                self._worker.ask(self._setup, Prime(attempt))
+                # The first confirmation starts the processes for the others too.
+                later_attempts = _ISOLATED.agreeing_runs - 2 if attempt == 1 else 0
+                self._worker.ask(self._setup, Prime(attempt, later_attempts))
                 self.plan = _ONE_SAMPLE_A_PROCESS if self._worker.one_side_at_a_time else _ISOLATED
 
     def sample(self, rounds: int, seconds: float) -> dict[Clock, TimeSeries]:

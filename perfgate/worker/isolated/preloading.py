@@ -18,7 +18,8 @@ from perfgate.system.checkout_paths import is_within
 from perfgate.worker.protocol import Binary
 
 # These read, as they are imported, the variables that give each side a JIT cache of its own.
-_NEVER_PRELOADED = frozenset(("cupy", "numba", "jax", "warp", "tilelang", "cutlass"))
+# cupyx imports CuPy. It turns up in a GPU side whenever a library walks sys.modules and wakes CuPy's lazy modules.
+_NEVER_PRELOADED = frozenset(("cupy", "cupyx", "cupy_backends", "numba", "jax", "warp", "tilelang", "cutlass"))
 _ALWAYS_IMPORTED = sys.stdlib_module_names | {"__main__", "perfgate", "numpy", "torch"}
 """A plain server may have these too."""
 _FORK_SAFE_THREADS = (b"jemalloc_bg_thd",)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from perfgate.devices.base import Memory, Timer
 from perfgate.devices.records import Activity
 from perfgate.results import Clock
-from perfgate.worker.isolated.parent import RemoteCall, SideProcess
 from perfgate.worker.isolated.requests import Collect, SideReply, StartRecording
+from perfgate.worker.isolated.side_process import RemoteCall, SideProcess
 
 
 class RemoteTimer:
