@@ -1,6 +1,7 @@
 """A fork server imports a Python entry's third-party modules once, and never what would change a verdict."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -88,15 +89,31 @@ void start(void) {
 """
 
 
-def test_jemallocs_thread_does_not_stop_the_preloading(project, install, tmp_path):
-    """PyArrow starts one, and pandas, scikit-learn and transformers import PyArrow wherever it is installed."""
+@pytest.fixture
+def starts_allocator(tmp_path):
     library = tmp_path / "allocator.so"
     subprocess.run(["cc", "-shared", "-pthread", "-o", library, "-xc", "-"], input=ALLOCATOR, text=True, check=True)
-    imports = install(f"import ctypes\nctypes.CDLL({str(library)!r}).start()")
+    return f"import ctypes\nctypes.CDLL({str(library)!r}).start()"
+
+
+def test_jemallocs_thread_does_not_stop_the_preloading(project, install, starts_allocator):
+    """PyArrow starts one, and pandas, scikit-learn and transformers import PyArrow wherever it is installed."""
+    imports = install(starts_allocator)
     gate(project, python_kernel(top="import heavy"), {SCRIPT: script(top="import heavy", micros=3000)})
     imports()
     assert verdicts(again(project)) == {"double:main": "slower"}
     assert imports() == 1
+
+
+def test_jemallocs_thread_costs_no_fork_for_each_module(install, starts_allocator):
+    install(starts_allocator, first="", second="")
+    code = """import os
+from perfgate.worker.isolated.preloading import import_all
+import_all(["colorsys"], frozenset(), None)  # This ends OpenBLAS's threads.
+os.register_at_fork(before=lambda: print("fork"))
+print(import_all(["heavy", "first", "second"], frozenset(), None))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None\n"
 
 
 def test_cupys_other_packages_do_not_stop_the_preloading(project, install):

@@ -128,12 +128,16 @@ def _has_opened_gpu() -> bool:
 def _count_threads() -> int:
     """Counts the threads that outlast a fork. A child lacks them, and would wait for them forever.
 
-    OpenBLAS ends its own before a fork, so one is made first.
+    OpenBLAS ends its own before a fork, so one is made if there are any. Each takes tens of milliseconds.
     """
-    if len(os.listdir("/proc/self/task")) > 1:
+    if _count_unsafe_threads() > 1:
         if (process := os.fork()) == 0:
             os._exit(0)
         os.waitpid(process, 0)
+    return _count_unsafe_threads()
+
+
+def _count_unsafe_threads() -> int:
     return sum(_thread_name(thread) not in _FORK_SAFE_THREADS for thread in os.listdir("/proc/self/task"))
 
 
