@@ -100,6 +100,11 @@ SEPARATE_PROCESSES = Message(
     "two processes cannot share buffers here, so the sides alternated in fresh processes, one sample from each; "
     "that is slower and less sensitive",
 )
+SIDES_EXCLUDE_EACH_OTHER = Message(
+    Cause.SEPARATE_PROCESSES,
+    "a kernel's two sides cannot be loaded at once, as when both lock one file, so they alternated in fresh "
+    "processes; that is slower and less sensitive",
+)
 LOCK_TIMEOUT = Message(Cause.LOCK_TIMEOUT, "another perfgate run kept {device} too long, so the two overlapped")
 THROTTLED = Message(
     Cause.THROTTLED, "the GPU was throttled by {reasons}; both sides ran under it, but the times may not be typical"

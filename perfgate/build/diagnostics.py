@@ -17,6 +17,11 @@ _MISSING_SYMBOL = re.compile(r"(?:[Uu]ndefined reference to (?:symbol )?[`']|und
 _MOST_SYMBOLS = 8
 _LINK_ERROR = re.compile(r"(?:multiple definition of|cannot find -l)[^;\n]*")
 _OTHER_ERROR = re.compile(r"^.*\b(?:fatal|error)\b.*", re.M | re.I)
+_CAUSES = (
+    _DIAGNOSTIC,
+    re.compile(r"^.*(?:undefined reference|multiple definition of|cannot find -l)", re.M),
+    re.compile(r"^(?!-- ).*(?:\berror\b|not found$)", re.M | re.I),  # CMake begins its status lines with two dashes.
+)
 _MACHINE_FAULT = re.compile(
     r"No space left on device|Disk quota exceeded|File size limit exceeded|Killed signal terminated|"
     r"virtual memory exhausted|out of memory allocating|Unsupported gpu architecture|unsupported GNU version|"
@@ -39,6 +44,11 @@ def machine_fault(output: str) -> UnmeasurableError | None:
 def first_located_error(output: str) -> Diagnostic | None:
     found = _DIAGNOSTIC.search(output)
     return Diagnostic(found[1], int(found[2] or found[3]), found[4]) if found else None
+
+
+def start_of_cause(log: str) -> int | None:
+    """Returns where the line begins that best says why a build failed. Its earlier probes often fail harmlessly."""
+    return next((found.start() for pattern in _CAUSES if (found := pattern.search(log))), None)
 
 
 def places_leading_to_error(output: str) -> Iterator[tuple[str, int]]:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perfgate.build.diagnostics import machine_fault
+from perfgate.build import diagnostics
 from perfgate.build.kept import leases, store, tracer, variables
 from perfgate.build.kept.record import digest
 from perfgate.build.kept.updating import BuildAttempt, CheckoutUpdate, Invocation, run
@@ -21,13 +21,13 @@ from perfgate.system import checkout_paths, cleanup, host, processes
 from perfgate.system.scratch import Scratch
 
 TAIL_LINES = 30
+_LINES_BEFORE_CAUSE = 4
 _NO_TOOL = re.compile(
     r"\b(make|cmake|ninja|meson|nvcc|cc|c\+\+|gcc|g\+\+|clang|clang\+\+): "
     r"(?:(?:command )?not found|No such file or dir)"
     r"|No CMAKE_(\w+)_COMPILER could be found|Failed to find (nvcc)"
 )
 _BUILD_FILE = re.compile(r"(GNU)?[mM]akefile.*|CMakeLists\.txt|meson\.build|.*\.(mk|cmake|sh|py|ninja|cfg)")
-_ERROR = re.compile(r"^.*(?:\berror\b|undefined reference|not found$).*", re.M | re.I)
 _UNUSUAL_IN_A_PATH = re.compile(r"[^\w/.-]")
 
 
@@ -125,7 +125,7 @@ def _in_kept_checkout(
         return attempt
     # A sanitizer's runtime refuses to start behind a preloaded library.
     blames_tracer = tracer.NAME in attempt.log or "LD_PRELOAD" in attempt.log
-    blames_store = machine_fault(attempt.log) or _UNUSUAL_IN_A_PATH.search(str(attempt.root))
+    blames_store = diagnostics.machine_fault(attempt.log) or _UNUSUAL_IN_A_PATH.search(str(attempt.root))
     if not (update.has_reused or blames_tracer or blames_store):
         return attempt
     cleanup.remove(str(attempt.root))  # The next attempt may need the space.
@@ -153,10 +153,15 @@ def _finished(tree: Tree, attempt: BuildAttempt, timeout: float) -> FinishedBuil
         raise BuildError(f"`{command}` did not finish in {timeout:g} s; raise build_timeout", tail)
     if missing := _NO_TOOL.search(log):
         raise UnmeasurableError(f"`{command}` needs {missing[missing.lastindex or 0]}, which was not found")
-    if fault := machine_fault(log):
+    if fault := diagnostics.machine_fault(log):
         raise fault
-    first = f": {found[0].strip():.300}" if (found := _ERROR.search(log)) else ""
-    raise BuildError(f"`{command}` ended with {processes.describe_exit(status)}{first}", tail)
+    failure = f"`{command}` ended with {processes.describe_exit(status)}"
+    if (start := diagnostics.start_of_cause(log)) is None:
+        raise BuildError(failure, tail)
+    before, after = log[:start].splitlines()[-_LINES_BEFORE_CAUSE:], log[start:].splitlines()
+    if len(after) > TAIL_LINES:  # A parallel build goes on long after its first error.
+        after[TAIL_LINES // 2 : -TAIL_LINES // 2] = ["..."]
+    raise BuildError(f"{failure}: {after[0].strip():.300}", "\n".join([*before, *after]))
 
 
 def _refuse_fixed_paths(tree: Tree, read: frozenset[str]) -> None:

@@ -7,12 +7,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
 from perfgate import messages
 from perfgate.gate import sampling, timed_rows
 from perfgate.gate.correctness import CheckedCase
 from perfgate.gate.sampling import CHANGED, SamplingRules, Timing
 from perfgate.kinds.runner import PlannedCase, Runner
-from perfgate.results import Row
+from perfgate.results import Clock, Row
 from perfgate.system.progress import Progress
 
 _MOST_DISSENTS = 1
@@ -60,8 +62,18 @@ def conclude(checked: CheckedCase, timings: list[Timing]) -> Row | None:
     if all(each.judgement.verdict == "same" for each in timings[1:]):
         return timed_rows.judged(checked, timings, last, "same", note)
     # A speed-up right at the threshold falls on either side of it, and leaves no doubt that head is no slower.
-    is_no_slower = all(each.judgement.verdict in ("same", "faster") for each in timings)
-    return timed_rows.judged(checked, timings, _median(timings), "same" if is_no_slower else "inconclusive", note)
+    if all(each.judgement.verdict in ("same", "faster") for each in timings):
+        return timed_rows.judged(checked, timings, _median(timings), "same", note)
+    shown = _median(timings)
+    row = timed_rows.judged(checked, timings, shown, "inconclusive", note)
+    return msgspec.structs.replace(row, interval=_span(timings, shown.clock))
+
+
+def _span(timings: list[Timing], clock: Clock) -> tuple[float, float] | None:
+    """Covers the intervals of all the runs. When they disagree, no single one says how large the change may be."""
+    intervals = [each.judgements[clock].interval for each in timings if clock in each.judgements]
+    ends = [end for interval in intervals if interval for end in interval]
+    return (min(ends), max(ends)) if ends else None
 
 
 def _median(timings: list[Timing]) -> Timing:

@@ -59,6 +59,10 @@ class Done(msgspec.Struct, frozen=True, tag=True):
     """The reply to a request that has no result."""
 
 
+class Primed(msgspec.Struct, frozen=True, tag=True):
+    sides_exclude_each_other: bool
+
+
 class Probed(msgspec.Struct, frozen=True, tag=True):
     gpu: Gpu | None
     visible: int
@@ -172,7 +176,7 @@ class CheckSide(Request[SidePassed], frozen=True):
     """Without this, any outputs pass."""
 
 
-class Prime(Request[Done], frozen=True):
+class Prime(Request[Primed], frozen=True):
     """Lets the isolated sides compile and tune themselves, in fresh processes if theirs ran an earlier attempt."""
 
     attempt: int
@@ -227,4 +231,4 @@ AnyRequest = (
     | TimeReference
     | ForgetSides
 )
-AnyReply = Fault | Done | Probed | Opened | SidePassed | Sampled | Profiled | CodeProfiled | CeilingsMeasured
+AnyReply = Fault | Done | Primed | Probed | Opened | SidePassed | Sampled | Profiled | CodeProfiled | CeilingsMeasured

@@ -30,6 +30,7 @@ from perfgate.worker.protocol import (
     ForgetSides,
     Prepare,
     Prime,
+    Primed,
     Profile,
     ProfileCode,
     Profiled,
@@ -74,7 +75,7 @@ class WorkerSession:
     def _prepare(self, request: Prepare) -> Done:
         self._current = None  # The last case's buffers are freed first.
         workload, isolated = request.workload, self._isolated
-        remote = [each for each in request.binaries.values() if each.isolated or isolated.one_at_a_time]
+        remote = [each for each in request.binaries.values() if each.isolated or isolated.cannot_share]
         isolated.expect(remote, lambda: min(self._host.free(), self._opened.memory.free()) - 8 * workload.nbytes)
         memory = self._opened.memory if workload.memory == "device" else self._host
         self._ensure_room(workload, memory)
@@ -92,12 +93,12 @@ class WorkerSession:
             passed = checks.check(self._case, request)
         return msgspec.structs.replace(passed, seen=self._isolated.take_seen())
 
-    def _prime(self, request: Prime) -> Done:
+    def _prime(self, request: Prime) -> Primed:
         self._isolated.start_attempt(request.attempt, request.later_attempts, self._opened.memory)
-        if not self._isolated.one_at_a_time:
-            for side in self._case.sides * _PRIMING_CALLS:
+        for side in self._case.sides * _PRIMING_CALLS:
+            if not self._isolated.one_at_a_time:  # Loading a side may be what shows this.
                 self._case.call(side)
-        return Done()
+        return Primed(self._isolated.exclude_each_other)
 
     def _sample(self, request: Sample) -> Sampled:
         timer: Timer = self._opened.timer

@@ -123,6 +123,16 @@ def test_a_change_counts_only_if_fresh_processes_find_it_again(gate, log, micros
     assert ("unconfirmed" in codes(result)) == (verdict in ("same", "inconclusive"))
 
 
+@pytest.mark.parametrize(
+    ("micros", "interval", "code"), [([168, 79, 79], (-0.21, 0.68), 3), ([110, 90, 90], (-0.1, 0.1), 0)]
+)
+def test_runs_that_disagree_rule_out_only_what_none_of_them_found(gate, micros, interval, code):
+    result = gate(declare(), declare(micros=micros, findings=4))
+    assert verdicts(result) == {"k:main": "inconclusive"}
+    assert result.rows[0].interval == pytest.approx(interval, abs=0.02)
+    assert result.exit_code == code
+
+
 def test_the_row_shows_the_confirming_run(gate):
     (row,) = gate(declare(), declare(micros=[150, 120])).rows
     assert row.change == pytest.approx(0.2, abs=0.005)

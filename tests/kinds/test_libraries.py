@@ -103,6 +103,18 @@ def test_a_failing_build_says_why(project, made, head, verdict, words):
     assert words in said(result), said(result)
 
 
+@pytest.mark.parametrize(
+    "cause", ["src/k.h:7:2: error: no such type", "k.c:(.text+0x9): undefined reference to f", "CMake Error at a:1"]
+)
+def test_the_cause_is_found_among_harmless_probes_and_later_output(project, made, cause):
+    log = ["-- Looking for windows.h - not found", "-- Looking for error.h", *["-- A probe"] * 50, cause]
+    files = {"log": "\n".join([*log, *["[ 50%] Building"] * 100, "make: *** Stop"])}
+    (note,) = gate(project, made, files | declared(build="cat log; false")).rows[0].notes
+    assert note.text.endswith(f"status 1: {cause}")
+    assert cause in note.detail.splitlines()[:5]
+    assert note.detail.endswith("make: *** Stop")
+
+
 def test_only_the_tail_of_the_log_is_kept(project, made):
     (note,) = gate(project, made, declared(build="seq 100000; false")).rows[0].notes
     assert note.detail.split() == [str(number) for number in range(99971, 100001)]

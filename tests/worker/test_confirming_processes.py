@@ -61,7 +61,7 @@ class Process:
 def test_spares_start_only_if_they_are_known_to_fit(monkeypatch, on_host, on_device, is_loaded, spares):
     monkeypatch.setattr(host, "free_memory", lambda: 100)
     device = SimpleNamespace(room=100 - 2 * on_device, free=lambda: device.room)
-    sides = IsolatedSides(None, one_at_a_time=False)
+    sides = IsolatedSides(None, cannot_share=False)
     sides.current = [Process(device, on_host, on_device, is_loaded) for _ in range(2)]
     sides.start_attempt(1, 2, device)
     assert [each.spares for each in sides.current] == [spares, spares]

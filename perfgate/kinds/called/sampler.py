@@ -36,8 +36,11 @@ class CalledSampler(Sampler):
             if caller.has_isolated_sides:
                 # The first confirmation starts the processes for the others too.
                 later_attempts = _ISOLATED.agreeing_runs - 2 if attempt == 1 else 0
-                self._worker.ask(self._setup, Prime(attempt, later_attempts))
-                self.plan = _ONE_SAMPLE_A_PROCESS if self._worker.one_side_at_a_time else _ISOLATED
+                primed = self._worker.ask(self._setup, Prime(attempt, later_attempts))
+                if primed.sides_exclude_each_other:
+                    caller.pool.observe([messages.SIDES_EXCLUDE_EACH_OTHER()])
+                are_apart = primed.sides_exclude_each_other or self._worker.one_side_at_a_time
+                self.plan = _ONE_SAMPLE_A_PROCESS if are_apart else _ISOLATED
 
     def sample(self, rounds: int, seconds: float) -> dict[Clock, TimeSeries]:
         request = Sample(

@@ -15,6 +15,7 @@ from perfgate.devices.base import Block
 from perfgate.devices.cpu.memory import HostMemory
 from perfgate.devices.registry import DEVICES
 from perfgate.errors import CallError
+from perfgate.injected import allocator
 from perfgate.injected.profiling import CallProfiler
 from perfgate.worker import peaks, unexpected
 from perfgate.worker.isolated.preloading import ImportRecorder, Imports
@@ -67,6 +68,7 @@ def serve(connection: Connection, unfit_after: int | None) -> None:
 class _Side:
     def __init__(self, binary: Binary) -> None:
         python.isolate_caches(binary)
+        allocator.keep_freed_memory()
         self._opened = opened = DEVICES[binary.device].open(in_side_process=True)
         self._host, self._device, self.timer = HostMemory(), opened.memory, opened.timer
         self._recorder = ImportRecorder(binary.checkout.root) if binary.arrays and binary.checkout else None

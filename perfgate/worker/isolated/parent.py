@@ -18,14 +18,35 @@ _MOST_WAITING, _SPARE_BYTES = 6, 8 << 30
 
 
 class IsolatedSides:
-    def __init__(self, heartbeat: Heartbeat, one_at_a_time: bool) -> None:
-        self.heartbeat, self.one_at_a_time = heartbeat, one_at_a_time
+    def __init__(self, heartbeat: Heartbeat, cannot_share: bool) -> None:
+        self.heartbeat, self.cannot_share = heartbeat, cannot_share
+        self._were_left_alone: set[SideProcess] = set()
         self.processes: dict[Binary, SideProcess] = {}
         self.current: list[SideProcess] = []
         self.seen: set[str] = set()
         self._shared: tuple[SharedMemory, Block] | None = None
         self._staged = 0
         self.servers = ForkServers()
+
+    @property
+    def exclude_each_other(self) -> bool:
+        """Whether each of the current sides could load only once the other had ended."""
+        return len(self.current) > 1 and self._were_left_alone.issuperset(self.current)
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.cannot_share or self.exclude_each_other
+
+    def others(self, process: SideProcess) -> list[SideProcess]:
+        return [other for other in self.processes.values() if other.count and other is not process]
+
+    def leave_alone(self, process: SideProcess) -> None:
+        """Ends all other processes, so that this one can load."""
+        if any(other in self.current for other in self.others(process)):
+            self._were_left_alone.add(process)
+        self.stop_spares()
+        for other in self.others(process):
+            other.stop()
 
     def expect(self, binaries: list[Binary], free_memory: Callable[[], int]) -> None:
         """Starts loading these binaries. The processes of other kernels stay alive for timing while there is room."""
@@ -82,6 +103,7 @@ class IsolatedSides:
         for process in self.processes.values():
             process.stop()
         self.processes, self.current, self._shared = {}, [], None
+        self._were_left_alone.clear()
 
     def count_running(self) -> int:
         return sum(process.count for process in self.processes.values())

@@ -41,9 +41,12 @@ if TYPE_CHECKING:
 
 _LEAST_WAIT = 3
 """Seconds. The driver opens the GPU for one process after another."""
+_POLL = 0.5
+_PATIENCE, _LEAST_PATIENCE = 3, 10
+"""A side may be stuck once it has loaded for that many times as long as any other, and for that many seconds."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Child:
     """A process that has been asked to load the entry."""
 
@@ -79,6 +82,7 @@ class SideProcess(Entry):
         self._spares: list[_Child] = []
         """They have loaded the entry for later attempts, and have not called it."""
         self.is_loaded, self._id = False, 0
+        self._load_seconds: float | None = None
         self._bound: Bind | None = None
         self._swallowed_error: str | None = None
         self.attempt: int | None = None
@@ -114,6 +118,17 @@ class SideProcess(Entry):
         return _Child(server, number, connection, record, has_siblings)
 
     def _load(self) -> SideReply:
+        """A side is not blamed for failing beside others, which may hold a lock, a port or the memory that it needs."""
+        try:
+            return self._load_beside_others()
+        except CallError as error:
+            if error.verdict != "broken" or not self._sides.others(self):
+                raise
+        self._sides.leave_alone(self)
+        self.stop()
+        return self._load_beside_others()
+
+    def _load_beside_others(self) -> SideReply:
         self.start()
         assert self._child is not None
         if self._child.has_siblings:
@@ -133,7 +148,7 @@ class SideProcess(Entry):
         assert self._child is not None
         if record := self._child.record:
             with contextlib.suppress(CallError):  # A preloaded module may be the cause.
-                reply = self._receive()
+                reply = self._receive_loaded()
                 if reply.imports and reply.imports.variables <= record.variables:
                     servers.learn_more(binary, record, reply.imports)
                     return reply
@@ -142,10 +157,28 @@ class SideProcess(Entry):
             self.stop_spares()  # They came from the same server.
             self.stop()
             self._child = self._fork(plain(binary))
-        reply = self._receive()
+        reply = self._receive_loaded()
         if reply.imports:
             servers.learn(binary, self._sides.current_binaries, reply.imports)
         return reply
+
+    def _receive_loaded(self) -> SideReply:
+        """Ends the others if this one takes far longer than they did, since it may be waiting for their lock."""
+        child = self._child
+        assert child is not None
+        while not child.connection.poll(_POLL):
+            times = [seconds for other in self._sides.others(self) if (seconds := other.load_seconds())]
+            if times and time.monotonic() - child.started > max(_LEAST_PATIENCE, _PATIENCE * max(times)):
+                self._sides.leave_alone(self)
+                child.started = time.monotonic()
+        self.load_seconds()
+        return self._receive()
+
+    def load_seconds(self) -> float | None:
+        """Returns None until one of its processes has answered the request to load."""
+        if self._load_seconds is None and self._child and self._child.connection.poll():
+            self._load_seconds = time.monotonic() - self._child.started
+        return self._load_seconds
 
     def make_ready(self, binding: Bind) -> None:
         """Loads and binds the entry if need be, and gives its next call the time that it may need to compile."""
