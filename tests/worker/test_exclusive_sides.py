@@ -2,6 +2,7 @@
 
 import pytest
 
+import suite_toys
 from python_toys import SCRIPT, python_kernel, script
 from toys import codes, gate, said, verdicts
 
@@ -36,3 +37,20 @@ def test_a_side_that_fails_alone_too_is_broken(project):
     assert set(verdicts(result).values()) == {"broken"}, said(result)
     assert "no such device" in said(result)
     assert "apart" not in codes(result)
+
+
+@pytest.mark.parametrize(("base_delay", "head_delay"), [(0, 0.3), (0.3, 0)])
+def test_a_suites_sides_run_one_after_the_other(project, tmp_path, base_delay, head_delay):
+    before = suite_toys.script() | suite_toys.library(top=locking(tmp_path, FAILS, base_delay))
+    after = suite_toys.library(milliseconds=3, top=locking(tmp_path, FAILS, head_delay))
+    result = suite_toys.gate_suite(project, before, after, budget=0.5)
+    assert suite_toys.cases(result) == {"work": "slower"}, said(result)
+
+
+@pytest.mark.parametrize(("base_delay", "head_delay"), [(0, 0.1), (0.1, 0)])
+def test_whole_programs_that_lock_one_file_are_both_timed(project, tmp_path, base_delay, head_delay):
+    def program(delay):
+        return {"bench.py": f"import time\n{locking(tmp_path, FAILS, delay)}\ntime.sleep({0.3 - delay})"}
+
+    result = suite_toys.gate_suite(project, program(base_delay), program(head_delay), budget=10)
+    assert list(verdicts(result).values()) == ["same"], said(result)

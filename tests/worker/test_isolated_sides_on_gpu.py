@@ -185,3 +185,11 @@ def test_the_matrix_ceiling_for_cards_without_warpgroups():
     rates = ast.literal_eval(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout)
     print(rates)
     assert rates["float32"] < rates["half"] < 40 * rates["float32"]
+
+
+def test_sides_that_lock_one_file_alternate(project, tmp_path):
+    lock = f"import fcntl\nfcntl.flock(lock := open({str(tmp_path / 'lock')!r}, 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    before = raw() | {SCRIPT: lock + RAW}
+    result = gate(project, before, {HEADER: device_function(cycles=80_000)}, cases=["main"], repeat=5)
+    assert verdicts(result) == {"double:main": "slower"}, said(result)
+    assert "apart" in codes(result), said(result)

@@ -1,7 +1,7 @@
 """The first run of a suite, which finds its benchmarks and pairs them.
 
-The two sides go through their scripts in step for as long as they come to the same benchmarks. If they part, or do not
-both fit on the GPU, each lists the rest of its own, and fresh processes then pair those by name.
+The two sides go through their scripts in step for as long as they come to the same benchmarks. If they part, or get in
+each other's way, each lists the rest of its own, and fresh processes then pair those by name.
 """
 
 import functools
@@ -64,14 +64,15 @@ class Discovery:
         return True
 
     def _in_step(self) -> Iterator[BenchmarkPair]:
-        """Ends when head does, when the sides come to different benchmarks, or when they do not both fit."""
+        """Ends when head does, when the sides come to different benchmarks, or when they cannot both run."""
         self.runs = runs = {side: self._sides.start(side) for side in self._sides.environments}
         while True:
+            were_well = not any(run.error or (run.current and run.current.error) for run in runs.values())
             self._sides.on_each(runs, lambda side: runs[side].advance())
             head, base_run = runs["head"].current, runs.get("base")
             # A base that ends well may still have left out head's benchmark, which must not then count as new.
             lacked_room = any(_ran_out_of_memory(run) and (run.error or head) for run in runs.values())
-            if lacked_room and self.give_up_sharing():
+            if (lacked_room or (were_well and _may_have_collided(runs))) and self.give_up_sharing():
                 break
             if head is None:
                 return
@@ -136,6 +137,12 @@ class Discovery:
         base = list(zip(self.names["base"], self.runs["base"].arrivals, strict=True)) if "base" in self.runs else []
         alike = [name for name, each in base if each.title == arrival.title] or [name for name, _ in base]
         return bool(alike) and set(alike).isdisjoint(self.names["head"])
+
+
+def _may_have_collided(runs: Mapping[Side, SuiteProcess]) -> bool:
+    """A side that is paused at a benchmark may hold a lock or a port, for want of which the other has failed."""
+    has_failed = any(run.error and not run.error.lacks_code for run in runs.values())
+    return has_failed and any(run.current for run in runs.values())
 
 
 def _ran_out_of_memory(run: SuiteProcess) -> bool:

@@ -65,6 +65,10 @@ def recognise(
     commands: Mapping[Side, SideCommand], errors: Mapping[Side, SideError | None]
 ) -> dict[Side, list[Harness] | SideError]:
     """Each command has run once with its probe, and `errors` has how that ended."""
+    failed = [side for side in commands if errors[side]]
+    if len(failed) == 1 < len(commands):  # They ran at once, and the other may have held a lock or a port.
+        commands[failed[0]].probe.take_harnesses()
+        errors = {**errors, failed[0]: commands[failed[0]].run_with_probe()}
     # If either side uses the GPU, both must be read in the same way.
     otherwise = "cuda" if any(each.opened_gpu_driver for each in commands.values()) else "process"
     recognised: dict[Side, list[Harness] | SideError] = {}
