@@ -16,7 +16,8 @@ GPU = Gpu("Imagined", "sm_90", "13.0", "GPU-imagined")
 @pytest.fixture
 def log(tmp_path, monkeypatch):
     """Has a line for each time that the GPU's lock is taken or given up."""
-    path, ask, hold = tmp_path / "log", WorkerProcess.ask, device_lock.hold
+    path, hold = tmp_path / "log", device_lock.hold
+    send, receive, probed = WorkerProcess.send, WorkerProcess.receive, set()
 
     def append(word):
         with path.open("a") as file:
@@ -29,11 +30,21 @@ def log(tmp_path, monkeypatch):
             yield acquired
             append(f"unlock:{device}")
 
-    def answer(process, request):
-        return Probed(GPU, 1) if isinstance(request, Probe) else ask(process, request)
+    def hold_back_probe(process, request):
+        if isinstance(request, Probe):
+            probed.add(process)
+        else:
+            send(process, request)
+
+    def answer(process):
+        if process not in probed:
+            return receive(process)
+        probed.remove(process)
+        return Probed(GPU, 1)
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(WorkerProcess, "ask", answer)
+    monkeypatch.setattr(WorkerProcess, "send", hold_back_probe)
+    monkeypatch.setattr(WorkerProcess, "receive", answer)
     monkeypatch.setattr(device_lock, "hold", logged)
     return path
 
