@@ -72,8 +72,10 @@ def conclude(checked: CheckedCase, timings: list[Timing]) -> Row | None:
 def _span(timings: list[Timing], clock: Clock) -> tuple[float, float] | None:
     """Covers the intervals of all the runs. When they disagree, no single one says how large the change may be."""
     intervals = [each.judgements[clock].interval for each in timings if clock in each.judgements]
+    if None in intervals:  # That run had too few samples to rule out any change.
+        return None
     ends = [end for interval in intervals if interval for end in interval]
-    return (min(ends), max(ends)) if ends else None
+    return min(ends), max(ends)
 
 
 def _median(timings: list[Timing]) -> Timing:

@@ -44,6 +44,8 @@ class Script:
     crashes_when: str = "never"
     builds: bool = True
     findings: int = 2
+    most_when_confirming: int | None = None
+    """The most samples that a confirming run gets."""
     mib: float | None = None
     """Its peak memory, if that can be counted."""
     discovers: list = field(default_factory=list)
@@ -132,7 +134,10 @@ class ScriptedSampler(Sampler):
         self._scripts = {side: runner.script(side) for side in sides}
         self._case, self._attempt, self._rng = case, attempt, random.Random(f"{runner.options.seed} {attempt}")
         head = runner.script("head")
-        self.plan = SamplingPlan(agreeing_runs=head.findings, unit=head.unit, rules_out_slow_calls=True)
+        most = head.most_when_confirming if attempt else None
+        self.plan = SamplingPlan(
+            agreeing_runs=head.findings, unit=head.unit, rules_out_slow_calls=True, most_samples=most
+        )
 
     def sample(self, rounds, seconds):
         if self._scripts["head"].crashes_when == f"timed on {self._case.name}":

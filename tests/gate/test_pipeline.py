@@ -133,6 +133,13 @@ def test_runs_that_disagree_rule_out_only_what_none_of_them_found(gate, micros, 
     assert result.exit_code == code
 
 
+def test_a_confirming_run_with_too_few_samples_rules_out_nothing(gate):
+    result = gate(declare(), declare(micros=[110, 100], most_when_confirming=1))
+    assert verdicts(result) == {"k:main": "inconclusive"}
+    assert result.exit_code == 3
+    assert result.rows[0].interval is None
+
+
 def test_the_row_shows_the_confirming_run(gate):
     (row,) = gate(declare(), declare(micros=[150, 120])).rows
     assert row.change == pytest.approx(0.2, abs=0.005)
