@@ -19,7 +19,7 @@ _LINK_ERROR = re.compile(r"(?:multiple definition of|cannot find -l)[^;\n]*")
 _OTHER_ERROR = re.compile(r"^.*\b(?:fatal|error)\b.*", re.M | re.I)
 _CAUSES = (
     _DIAGNOSTIC,
-    re.compile(r"^.*(?:undefined reference|multiple definition of|cannot find -l)", re.M),
+    re.compile(rf"^.*(?:undefined reference|{_LINK_ERROR.pattern})", re.M),
     re.compile(r"^(?!-- ).*(?:\berror\b|not found$)", re.M | re.I),  # CMake begins its status lines with two dashes.
 )
 _MACHINE_FAULT = re.compile(
@@ -47,7 +47,7 @@ def first_located_error(output: str) -> Diagnostic | None:
 
 
 def start_of_cause(log: str) -> int | None:
-    """Returns where the line begins that best says why a build failed. Its earlier probes often fail harmlessly."""
+    """Returns the offset of the line that best says why a build failed. Earlier lines may report harmless failures."""
     return next((found.start() for pattern in _CAUSES if (found := pattern.search(log))), None)
 
 

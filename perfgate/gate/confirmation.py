@@ -61,10 +61,10 @@ def conclude(checked: CheckedCase, timings: list[Timing]) -> Row | None:
     note = messages.UNCONFIRMED(verdict=found, changes=changes)
     if all(each.judgement.verdict == "same" for each in timings[1:]):
         return timed_rows.judged(checked, timings, last, "same", note)
+    shown = _median(timings)
     # A speed-up right at the threshold falls on either side of it, and leaves no doubt that head is no slower.
     if all(each.judgement.verdict in ("same", "faster") for each in timings):
-        return timed_rows.judged(checked, timings, _median(timings), "same", note)
-    shown = _median(timings)
+        return timed_rows.judged(checked, timings, shown, "same", note)
     row = timed_rows.judged(checked, timings, shown, "inconclusive", note)
     return msgspec.structs.replace(row, interval=_span(timings, shown.clock))
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import IO, Any
 
-from perfgate.injected import allocator, labels, seeding
+from perfgate.injected import labels, seeding
 from perfgate.injected.benchmark import Benchmark, BenchmarkError, Measured
 from perfgate.injected.isolation import Isolation
 from perfgate.injected.protocol import ADDRESS_VARIABLE, PROBE_TEXTS_VARIABLE, Arrival, Raised, SideConfig
@@ -46,6 +46,7 @@ class Takeover:
 
     def run(self, benchmark: Benchmark) -> Measured:
         """Returns when the gate is done with the benchmark. Raises whatever the benchmark raised."""
+        from perfgate.injected import allocator
         from perfgate.injected.paused import PausedBenchmark
 
         allocator.keep_freed_memory()

@@ -96,7 +96,7 @@ class WorkerSession:
     def _prime(self, request: Prime) -> Primed:
         self._isolated.start_attempt(request.attempt, request.later_attempts, self._opened.memory)
         for side in self._case.sides * _PRIMING_CALLS:
-            if not self._isolated.one_at_a_time:  # Loading a side may be what shows this.
+            if not self._isolated.one_at_a_time:  # A call can reveal that the sides cannot both be loaded.
                 self._case.call(side)
         return Primed(self._isolated.exclude_each_other)
 

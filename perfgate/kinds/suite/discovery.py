@@ -67,12 +67,12 @@ class Discovery:
         """Ends when head does, when the sides come to different benchmarks, or when they cannot both run."""
         self.runs = runs = {side: self._sides.start(side) for side in self._sides.environments}
         while True:
-            were_well = not any(run.error or (run.current and run.current.error) for run in runs.values())
+            had_failed = any(run.error or (run.current and run.current.error) for run in runs.values())
             self._sides.on_each(runs, lambda side: runs[side].advance())
             head, base_run = runs["head"].current, runs.get("base")
             # A base that ends well may still have left out head's benchmark, which must not then count as new.
             lacked_room = any(_ran_out_of_memory(run) and (run.error or head) for run in runs.values())
-            if (lacked_room or (were_well and _may_have_collided(runs))) and self.give_up_sharing():
+            if (lacked_room or (not had_failed and _may_have_collided(runs))) and self.give_up_sharing():
                 break
             if head is None:
                 return
@@ -140,7 +140,7 @@ class Discovery:
 
 
 def _may_have_collided(runs: Mapping[Side, SuiteProcess]) -> bool:
-    """A side that is paused at a benchmark may hold a lock or a port, for want of which the other has failed."""
+    """A side that is paused at a benchmark may hold a lock or a port, that the failed side needed."""
     has_failed = any(run.error and not run.error.lacks_code for run in runs.values())
     return has_failed and any(run.current for run in runs.values())
 

@@ -21,6 +21,7 @@ class IsolatedSides:
     def __init__(self, heartbeat: Heartbeat, cannot_share: bool) -> None:
         self.heartbeat, self.cannot_share = heartbeat, cannot_share
         self._were_left_alone: set[SideProcess] = set()
+        """The sides for which the other side had to be ended, so that they could load."""
         self.processes: dict[Binary, SideProcess] = {}
         self.current: list[SideProcess] = []
         self.seen: set[str] = set()

@@ -43,7 +43,7 @@ _LEAST_WAIT = 3
 """Seconds. The driver opens the GPU for one process after another."""
 _POLL = 0.5
 _PATIENCE, _LEAST_PATIENCE = 3, 10
-"""A side may be stuck once it has loaded for that many times as long as any other, and for that many seconds."""
+"""A side may be stuck if loading takes it 3 times as long as the slowest other side, and at least 10 seconds."""
 
 
 @dataclass
@@ -171,7 +171,7 @@ class SideProcess(Entry):
             if times and time.monotonic() - child.started > max(_LEAST_PATIENCE, _PATIENCE * max(times)):
                 self._sides.leave_alone(self)
                 child.started = time.monotonic()
-        self.load_seconds()
+        self.load_seconds()  # It can be measured only while the answer is still unread.
         return self._receive()
 
     def load_seconds(self) -> float | None:

@@ -66,9 +66,11 @@ def recognise(
 ) -> dict[Side, list[Harness] | SideError]:
     """Each command has run once with its probe, and `errors` has how that ended."""
     failed = [side for side in commands if errors[side]]
-    if len(failed) == 1 < len(commands):  # They ran at once, and the other may have held a lock or a port.
-        commands[failed[0]].probe.take_harnesses()
-        errors = {**errors, failed[0]: commands[failed[0]].run_with_probe()}
+    if len(commands) == 2 and len(failed) == 1:
+        # The sides ran at once, and the other may have held a lock or a port. So this one runs again alone.
+        [side] = failed
+        commands[side].probe.take_harnesses()  # Otherwise each would be reported twice.
+        errors = {**errors, side: commands[side].run_with_probe()}
     # If either side uses the GPU, both must be read in the same way.
     otherwise = "cuda" if any(each.opened_gpu_driver for each in commands.values()) else "process"
     recognised: dict[Side, list[Harness] | SideError] = {}
