@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from perfgate import messages
-from perfgate.gate import sampling, timed_rows
+from perfgate.gate import policy, sampling, timed_rows
 from perfgate.gate.correctness import CheckedCase
 from perfgate.gate.sampling import CHANGED, SamplingRules, Timing
 from perfgate.kinds.runner import PlannedCase, Runner
-from perfgate.results import Clock, Row
+from perfgate.results import Clock, Note, Row
 from perfgate.system.progress import Progress
 
 _MOST_DISSENTS = 1
@@ -65,6 +65,12 @@ def conclude(checked: CheckedCase, timings: list[Timing]) -> Row | None:
     # A speed-up right at the threshold falls on either side of it, and leaves no doubt that head is no slower.
     if all(each.judgement.verdict in ("same", "faster") for each in timings):
         return timed_rows.judged(checked, timings, shown, "same", note)
+    # The runs may have been judged on different clocks. One that leaves room for a large slowdown has to be shown.
+    rows = [_inconclusive(checked, timings, each, note) for each in (shown, *timings)]
+    return next(filter(policy.is_unbounded, rows), rows[0])
+
+
+def _inconclusive(checked: CheckedCase, timings: list[Timing], shown: Timing, note: Note) -> Row:
     row = timed_rows.judged(checked, timings, shown, "inconclusive", note)
     return msgspec.structs.replace(row, interval=_span(timings, shown.clock))
 

@@ -113,10 +113,13 @@ def may_be_much_slower(found: Row | Judgement) -> bool:
     return found.verdict == "inconclusive" and (found.change or 0) > 2 * (found.threshold or 0)
 
 
+def is_unbounded(row: Row) -> bool:
+    """Whether almost no slowdown has been ruled out, as with too few samples or too much noise."""
+    return row.interval is None or row.interval[1] > _WIDEST_DOUBT * (row.threshold or 0)
+
+
 def _inconclusive_blocks(row: Row, policy: Policy) -> bool:
-    # With too few samples, or too much noise, almost nothing has been ruled out.
-    is_unbounded = row.interval is None or row.interval[1] > _WIDEST_DOUBT * (row.threshold or 0)
-    is_doubtful = may_be_much_slower(row) or (is_unbounded and not policy.already_decided)
+    is_doubtful = may_be_much_slower(row) or (is_unbounded(row) and not policy.already_decided)
     return not row.accepted and (policy.strict or is_doubtful)
 
 

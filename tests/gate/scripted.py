@@ -32,6 +32,8 @@ class Script:
 
     micros: list = field(default_factory=lambda: [100])
     """Its time in each successive timing run. The last stands for all later ones."""
+    call_micros: list | None = None
+    """The same for its whole call. With it, `micros` is device time, as on a GPU."""
     noise: float = 0.002
     drift: float = 0
     """How much the machine's speed differs from round to round. Both sides feel head's."""
@@ -145,13 +147,20 @@ class ScriptedSampler(Sampler):
         if self._scripts["head"].crashes_when == f"interrupted on {self._case.name}":
             raise KeyboardInterrupt
         speeds = [self._rng.lognormvariate(0, self._scripts["head"].drift) for _ in range(rounds)]
-        times = {
-            side: [round(speed * self._time(script)) for speed in speeds] for side, script in self._scripts.items()
-        }
-        return {"wall": TimeSeries(50, times)}
+        if self._scripts["head"].call_micros:
+            return {"device": self._series("device", speeds), "call": self._series("call", speeds)}
+        return {"wall": self._series("wall", speeds)}
 
-    def _time(self, script):
-        micros = script.micros[min(self._attempt, len(script.micros) - 1)]
+    def _series(self, clock, speeds):
+        times = {
+            side: [round(speed * self._time(script, clock)) for speed in speeds]
+            for side, script in self._scripts.items()
+        }
+        return TimeSeries(50, times)
+
+    def _time(self, script, clock):
+        by_run = script.call_micros if clock == "call" else script.micros
+        micros = by_run[min(self._attempt, len(by_run) - 1)]
         factor = 15 if self._rng.random() < script.slow_share else 1
         return 1000 * micros * factor * self._rng.lognormvariate(0, script.noise)
 

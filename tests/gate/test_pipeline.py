@@ -133,6 +133,22 @@ def test_runs_that_disagree_rule_out_only_what_none_of_them_found(gate, micros, 
     assert result.exit_code == code
 
 
+@pytest.mark.parametrize(
+    ("device", "call", "clock", "interval", "code"),
+    [
+        ([100, 100, 90], [900, 200, 200], "call", (0, 3.5), 3),
+        ([180, 100, 100], [200, 150, 150], "device", (0, 0.8), 3),
+        ([100, 100, 90], [260, 200, 200], "device", (-0.1, 0), 0),
+    ],
+)
+def test_runs_that_disagree_do_not_pass_on_another_clock(gate, device, call, clock, interval, code):
+    result = gate(declare(call_micros=[200]), declare(micros=device, call_micros=call))
+    assert verdicts(result) == {"k:main": "inconclusive"}
+    assert result.exit_code == code
+    assert result.rows[0].clock == clock
+    assert result.rows[0].interval == pytest.approx(interval, abs=0.02)
+
+
 def test_a_confirming_run_with_too_few_samples_rules_out_nothing(gate):
     result = gate(declare(), declare(micros=[110, 100], most_when_confirming=1))
     assert verdicts(result) == {"k:main": "inconclusive"}
