@@ -10,6 +10,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.nvcc]
 SPIN = "for (long long end = clock64() + cycles; clock64() < end;) {}"
 PROGRAM = f"""
 #include <cstdlib>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 __global__ void steady(int cycles) {{ {SPIN} }}
 __global__ void in_graph(int cycles) {{ {SPIN} }}
@@ -114,6 +116,30 @@ def test_with_launches_that_vary_there_is_no_total_and_a_new_kernel_does_not_pas
     assert cases(result)["old_name"] == "same", said(result)
     assert cases(result)["new_name grid=1 block=32"] == "unmeasured"
     assert "all kernels" not in cases(result)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("if (round == 3) return 7", "status 7"), ("if (round == 3) abort()", "SIGABRT")],
+)
+def test_a_head_that_fails_alone_too_is_broken(project, fault, reason):
+    result = gate_program(project, program(), program(more=fault))
+    assert {row.verdict for row in result.rows} == {"broken"}, said(result)
+    assert reason in said(result)
+    assert result.exit_code == 1
+
+
+def test_a_head_that_repairs_a_failing_base_is_fixed(project):
+    result = gate_program(project, program(more="if (round == 3) return 7"), program())
+    assert {row.verdict for row in result.rows} == {"fixed"}, said(result)
+    assert result.exit_code == 0
+
+
+def test_programs_that_lock_one_file_are_both_timed(project, tmp_path):
+    lock = f'if (round == 0 && flock(creat("{tmp_path}/lock", 0600), LOCK_EX | LOCK_NB)) return 7'
+    result = gate_program(project, program(more=lock), program(100000, more=lock))
+    assert cases(result)["in_graph grid=2 block=32"] == "slower", said(result)
+    assert cases(result)["steady grid=1 block=32"] == "same", said(result)
 
 
 def test_a_program_that_opens_the_gpu_and_launches_nothing_is_timed_whole(project):
