@@ -18,6 +18,7 @@ from perfgate.system.scratch import Scratch
 # their skip-worktree bit, so they do not count as deleted.
 _SNAPSHOT = ("core.sparseCheckout=false", "core.safecrlf=false", "core.looseCompression=0")
 _CHECKOUT = ("core.sparseCheckout=false", "core.symlinks=true")
+_LARGEST_REMEMBERED = 16 * 1024
 _PARTIAL_CLONE_ADVICE = "this is a partial clone, so git must be able to fetch from its remote"
 _LFS_ADVICE = "let Git LFS reach its server, or list the files that no kernel reads in lfs.fetchexclude"
 
@@ -32,6 +33,7 @@ class Store:
         self._snapshot_objects = self.private_objects()
         self._has_snapshot = False
         self._reader: Any = None
+        self._small_blobs: dict[str, bytes] = {}
         self._lock = threading.Lock()
         self._credentials: dict[str, str] = {}
 
@@ -83,6 +85,15 @@ class Store:
         return self.git.attempt("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
 
     def read(self, blob: str) -> bytes:
+        """Small files are remembered, since both sides read them several times and asking git is the main cost."""
+        if blob in self._small_blobs:
+            return self._small_blobs[blob]
+        content = self._read_from_git(blob)
+        if len(content) <= _LARGEST_REMEMBERED:
+            self._small_blobs[blob] = content
+        return content
+
+    def _read_from_git(self, blob: str) -> bytes:
         with self._lock:
             self._reader = self._reader or self.objects.start("cat-file", "--batch")
             process = self._reader.proc

@@ -6,7 +6,7 @@ import pytest
 from sides import contents, fingerprint, span_of
 
 from perfgate.demo import authoring
-from perfgate.errors import UsageError
+from perfgate.errors import PerfgateError, UsageError
 from perfgate.repo.command import GitError
 from perfgate.repo.repository import open_repository
 from projects import Project
@@ -156,6 +156,19 @@ def test_renames_include_uncommitted_moves(project):
     project.write({"old/a b": None, "gone": None, "new/核": text + "more\n"})
     with open_repository(project.path) as repository:
         assert repository.renames(repository.tree(commit), repository.working_tree()) == {"old/a b": "new/核"}
+
+
+def test_only_small_files_are_remembered_between_reads(project):
+    commit = project.commit({"small": "1", "large": "2" * 100_000})
+    with open_repository(project.path) as repository:
+        tree = repository.tree(commit)
+        assert (tree.read("small"), tree.read("large")) == (b"1", b"2" * 100_000)
+        repository.store.close()
+        for blob in map(tree.blob, ("small", "large")):
+            (project.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+        assert tree.read("small") == b"1"
+        with pytest.raises(PerfgateError, match="git cannot read object"):
+            tree.read("large")
 
 
 def test_the_repository_is_untouched(project, tmp_path):
