@@ -76,8 +76,17 @@ def test_loading_and_compiling_stay_out_of_the_times_and_the_time_limit(project)
 
 def test_a_change_stands_only_if_several_fresh_processes_find_it(project, tmp_path):
     """Only the first two processes are slow, as if an autotuner had chosen badly in them."""
-    top = f"with open({str(tmp_path / 'starts')!r}, 'a+') as log: log.write('.'); SLOW_PROCESS = log.tell() <= 2"
-    result = gate(project, python_kernel(), {SCRIPT: script(top=top, micros="3000 if SLOW_PROCESS else 1000")})
+    # Confirming processes import in any order, so each is counted at its first call.
+    top = f"""
+import functools
+
+@functools.cache
+def is_slow():
+    with open({str(tmp_path / "called")!r}, "a") as log:
+        log.write(".")
+        return log.tell() <= 2
+"""
+    result = gate(project, python_kernel(), {SCRIPT: script(top=top, micros="3000 if is_slow() else 1000")})
     assert result.rows[0].verdict == "inconclusive"
     assert "unconfirmed" in codes(result)
 
