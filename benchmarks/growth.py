@@ -59,7 +59,7 @@ def time_and_memory(root: Path, gpu: bool = False) -> list[str]:
             if gpu:
                 peaks[1] = max(peaks[1], pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).used)
 
-    # This fills the build cache, with just enough calls for 1,000 rows to pass.
+    # This fills the build cache, with enough calls for 1,000 rows to pass.
     gate(root, "--force", "--repeat=15", "--warmup=0", "--threshold=900%")
     threading.Thread(target=watch).start()
     try:

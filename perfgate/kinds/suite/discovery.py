@@ -67,6 +67,7 @@ class Discovery:
         """Ends when head does, when the sides come to different benchmarks, or when they cannot both run."""
         self.runs = runs = {side: self._sides.start(side) for side in self._sides.environments}
         while True:
+            # A failure that follows an earlier one is not put down to the other side.
             had_failed = any(run.error or (run.current and run.current.error) for run in runs.values())
             self._sides.on_each(runs, lambda side: runs[side].advance())
             head, base_run = runs["head"].current, runs.get("base")

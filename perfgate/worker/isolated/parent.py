@@ -20,7 +20,7 @@ _MOST_WAITING, _SPARE_BYTES = 6, 8 << 30
 class IsolatedSides:
     def __init__(self, heartbeat: Heartbeat, cannot_share: bool) -> None:
         self.heartbeat, self.cannot_share = heartbeat, cannot_share
-        self._were_left_alone: set[SideProcess] = set()
+        self._needed_others_ended: set[SideProcess] = set()
         """The sides for which the other side had to be ended, so that they could load."""
         self.processes: dict[Binary, SideProcess] = {}
         self.current: list[SideProcess] = []
@@ -32,7 +32,7 @@ class IsolatedSides:
     @property
     def exclude_each_other(self) -> bool:
         """Whether each of the current sides could load only once the other had ended."""
-        return len(self.current) > 1 and self._were_left_alone.issuperset(self.current)
+        return len(self.current) > 1 and self._needed_others_ended.issuperset(self.current)
 
     @property
     def one_at_a_time(self) -> bool:
@@ -41,10 +41,10 @@ class IsolatedSides:
     def others(self, process: SideProcess) -> list[SideProcess]:
         return [other for other in self.processes.values() if other.count and other is not process]
 
-    def leave_alone(self, process: SideProcess) -> None:
+    def end_others(self, process: SideProcess) -> None:
         """Ends all other processes, so that this one can load."""
         if any(other in self.current for other in self.others(process)):
-            self._were_left_alone.add(process)
+            self._needed_others_ended.add(process)
         self.stop_spares()
         for other in self.others(process):
             other.stop()
@@ -104,7 +104,7 @@ class IsolatedSides:
         for process in self.processes.values():
             process.stop()
         self.processes, self.current, self._shared = {}, [], None
-        self._were_left_alone.clear()
+        self._needed_others_ended.clear()
 
     def count_running(self) -> int:
         return sum(process.count for process in self.processes.values())

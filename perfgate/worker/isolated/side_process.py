@@ -41,8 +41,8 @@ if TYPE_CHECKING:
 
 _LEAST_WAIT = 3
 """Seconds. The driver opens the GPU for one process after another."""
-_POLL = 0.5
-_PATIENCE, _LEAST_PATIENCE = 3, 10
+_POLL_SECONDS = 0.5
+_STUCK_RATIO, _LEAST_STUCK_SECONDS = 3, 10
 """A side may be stuck if loading takes it 3 times as long as the slowest other side, and at least 10 seconds."""
 
 
@@ -120,15 +120,15 @@ class SideProcess(Entry):
     def _load(self) -> SideReply:
         """A side is not blamed for failing beside others, which may hold a lock, a port or the memory that it needs."""
         try:
-            return self._load_beside_others()
+            return self._try_to_load()
         except CallError as error:
             if error.verdict != "broken" or not self._sides.others(self):
                 raise
-        self._sides.leave_alone(self)
+        self._sides.end_others(self)
         self.stop()
-        return self._load_beside_others()
+        return self._try_to_load()
 
-    def _load_beside_others(self) -> SideReply:
+    def _try_to_load(self) -> SideReply:
         self.start()
         assert self._child is not None
         if self._child.has_siblings:
@@ -166,10 +166,10 @@ class SideProcess(Entry):
         """Ends the others if this one takes far longer than they did, since it may be waiting for their lock."""
         child = self._child
         assert child is not None
-        while not child.connection.poll(_POLL):
+        while not child.connection.poll(_POLL_SECONDS):
             times = [seconds for other in self._sides.others(self) if (seconds := other.load_seconds())]
-            if times and time.monotonic() - child.started > max(_LEAST_PATIENCE, _PATIENCE * max(times)):
-                self._sides.leave_alone(self)
+            if times and time.monotonic() - child.started > max(_LEAST_STUCK_SECONDS, _STUCK_RATIO * max(times)):
+                self._sides.end_others(self)
                 child.started = time.monotonic()
         self.load_seconds()  # It can be measured only while the answer is still unread.
         return self._receive()
